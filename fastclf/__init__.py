@@ -1,0 +1,65 @@
+"""scikit-learn's classic classifiers as drop-in estimators over compiled kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import _ext  # noqa: F401  (says how to build the kernels if they are missing)
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from ._config import show_config
+    from ._interop.conversion import from_sklearn, to_sklearn
+    from ._interop.onnx import to_onnx
+    from ._interop.patching import patch_sklearn, unpatch_sklearn
+    from .ensemble import ExtraTreesClassifier, RandomForestClassifier
+    from .linear_model import LogisticRegression, OrdinalLogisticRegression
+    from .naive_bayes import (
+        BernoulliNB,
+        CategoricalNB,
+        ComplementNB,
+        GaussianNB,
+        MixedNB,
+        MultinomialNB,
+    )
+    from .neighbors import KNeighborsClassifier
+    from .svm import SVC, LinearSVC, NuSVC
+    from .tree import DecisionTreeClassifier, ExtraTreeClassifier, ID3Classifier
+
+# Names load on first use, so a program pays only for the families that it uses.
+_EXPORTS = {
+    "_config": ["show_config"],
+    "_interop.conversion": ["from_sklearn", "to_sklearn"],
+    "_interop.onnx": ["to_onnx"],
+    "_interop.patching": ["patch_sklearn", "unpatch_sklearn"],
+    "ensemble": ["ExtraTreesClassifier", "RandomForestClassifier"],
+    "linear_model": ["LogisticRegression", "OrdinalLogisticRegression"],
+    "naive_bayes": [
+        "BernoulliNB",
+        "CategoricalNB",
+        "ComplementNB",
+        "GaussianNB",
+        "MixedNB",
+        "MultinomialNB",
+    ],
+    "neighbors": ["KNeighborsClassifier"],
+    "svm": ["SVC", "LinearSVC", "NuSVC"],
+    "tree": ["DecisionTreeClassifier", "ExtraTreeClassifier", "ID3Classifier"],
+    "dask": [],
+    "metrics": [],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return globals()[name]
+    if name in _EXPORTS:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

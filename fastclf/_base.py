@@ -1,0 +1,129 @@
+"""What every classifier shares: checked parameters, all-or-nothing fits and versioned pickles."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+
+from ._parallel import Threads
+from ._params import Rule, check_params
+from ._typing import Seed
+
+#: Raise this when fitted state changes shape, and migrate older states in `__setstate__`.
+PICKLE_FORMAT = 1
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Value = TypeVar("Value")
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Base class of fastclf's estimators."""
+
+    _rules: ClassVar[Mapping[str, Rule]] = {}
+    _takes_sparse = True
+
+    classes_: Any
+    n_features_in_: int
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name[-1] == "_":
+            self.__dict__["_derived"] = {}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in self.__dict__.items() if name != "_derived"}
+        return state | {"_format": PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format", None)
+        if version != PICKLE_FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {version}, but this fastclf "
+                f"reads formats up to {PICKLE_FORMAT}. Upgrade fastclf to load it."
+            )
+        self.__dict__.update(state)
+        if "classes_" in state:
+            self.__dict__["_derived"] = {}
+            try:
+                self._check_state()
+            except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+                self.__dict__.clear()
+                raise ValueError(f"The stored {type(self).__name__} is damaged: {error}") from error
+
+    def _check_state(self) -> None:
+        """Raise if the fitted arrays disagree with one another, before a kernel can trust them."""
+
+    def _require_fit(self) -> None:
+        if "classes_" not in self.__dict__:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+
+def fitting(method: Method) -> Method:
+    """Check parameters and apply `n_jobs`; if the fit fails, leave the estimator as it was.
+
+    For that, a fit must replace fitted arrays and never write into them.
+    """
+
+    @wraps(method)
+    def wrapper(self: Classifier, *args: Any, **kwargs: Any) -> Any:
+        check_params(self, self._rules)
+        before = self.__dict__.copy()
+        try:
+            with Threads(before.get("n_jobs")):
+                return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, wrapper)
+
+
+class derived(Generic[Value]):
+    """A property built on demand from fitted state.
+
+    It stays out of pickles, and is forgotten whenever a fitted attribute is set.
+    """
+
+    def __init__(self, build: Callable[[Any], Value]) -> None:
+        self._build, self._name = build, build.__name__
+        self.__doc__ = build.__doc__
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Value:
+        if estimator is None:
+            return cast(Value, self)
+        try:
+            return estimator.__dict__["_derived"][self._name]
+        except KeyError:
+            pass
+        estimator._require_fit()
+        known = estimator.__dict__["_derived"]
+        return known.setdefault(self._name, self._build(estimator))
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Return a seed for our kernels' streams. Seeding a RandomState would cost 100 µs."""
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
+
+
+def require_shape(name: str, array: Any, *shape: int) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}, not {shape}")
+
+
+def require_indices(name: str, array: Any, limit: int) -> None:
+    if array.dtype.kind not in "iu" or (array.size and not 0 <= array.min() <= array.max() < limit):
+        raise ValueError(f"{name} holds an index that is out of range")

@@ -1,0 +1,18 @@
+"""What this installation runs on."""
+
+import platform
+from importlib.metadata import version
+
+from . import __version__
+from ._ext import simd
+from ._parallel import thread_count
+
+
+def show_config() -> None:
+    """Print the version, the instruction-set variant in use and the number of threads."""
+    libraries = (f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn", "numba"))
+    print(f"fastclf:  {__version__}")
+    print(f"variant:  {simd.VARIANT} (available: {', '.join(simd.AVAILABLE)})")
+    print(f"threads:  {thread_count()}")
+    print(f"python:   {platform.python_version()} on {platform.system()} {platform.machine()}")
+    print(f"built on: {', '.join(libraries)}")

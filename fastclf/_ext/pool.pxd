@@ -1,0 +1,7 @@
+cdef class Job:
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil
+    cdef int run(self, Py_ssize_t n_chunks) except -1 nogil
+
+
+cpdef int thread_count() noexcept nogil
+cdef int poll() except -1 nogil

@@ -1,0 +1,74 @@
+# exp and log on whole vectors.
+from .vectors cimport (
+    add_to_exponent, bits_of, from_bits, maximum, maximum_float, multiply_add, multiply_add_float,
+    shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat, vlong, where_less,
+)
+
+
+cdef inline vdouble vexp(vdouble x) noexcept nogil:
+    # For x <= 709, to a few ulps. Results near the subnormal range, where arithmetic is slow,
+    # become 0. Adding 1.5 * 2**52 rounds x / ln 2 to a whole number n held in the low bits;
+    # then exp(x) = 2**n * exp(r) with |r| <= ln(2) / 2.
+    cdef vdouble shifted = multiply_add(x, splat(1.4426950408889634), splat(6755399441055744.0))
+    cdef vdouble n = shifted - splat(6755399441055744.0)
+    cdef vdouble r = multiply_add(n, splat(-0.6931471803691238), x)
+    r = multiply_add(n, splat(-1.9082149292705877e-10), r)
+    cdef vdouble p = splat(2.5100375832561234e-08)
+    p = multiply_add(p, r, splat(2.7620075879983367e-07))
+    p = multiply_add(p, r, splat(2.7557268480310024e-06))
+    p = multiply_add(p, r, splat(2.4801521322368692e-05))
+    p = multiply_add(p, r, splat(0.00019841269863040545))
+    p = multiply_add(p, r, splat(0.0013888888917196719))
+    p = multiply_add(p, r, splat(0.008333333333330065))
+    p = multiply_add(p, r, splat(0.041666666666624164))
+    p = multiply_add(p, r, splat(0.16666666666666669))
+    p = multiply_add(p, r, splat(0.5000000000000001))
+    p = multiply_add(p, r, splat(1.0))
+    p = multiply_add(p, r, splat(1.0))
+    p = p * from_bits(shift_up(bits_of(shifted) + splat_long(1023), 52))
+    return where_less(x, splat(-700.0), splat(0), p)
+
+
+cdef inline vfloat vexp2_float(vfloat x) noexcept nogil:
+    # 2**x for x <= 0, to about one float32 ulp, and never below 2**-80.
+    x = maximum_float(x, splat_float(-80))
+    cdef vfloat shifted = x + splat_float(12582912)
+    cdef vfloat r = x - (shifted - splat_float(12582912))
+    cdef vfloat p = splat_float(0.000154531629)
+    p = multiply_add_float(p, r, splat_float(0.00133908634))
+    p = multiply_add_float(p, r, splat_float(0.00961808256))
+    p = multiply_add_float(p, r, splat_float(0.0555035711))
+    p = multiply_add_float(p, r, splat_float(0.240226508))
+    p = multiply_add_float(p, r, splat_float(0.693147188))
+    return add_to_exponent(multiply_add_float(p, r, splat_float(1)), shifted)
+
+
+cdef inline vdouble twice_atanh(vdouble s) noexcept nogil:
+    # log((1 + s) / (1 - s)) for |s| <= 3 - 2 sqrt(2). Nothing is fused here, because trees rank
+    # splits by entropy and every variant has to rank them alike.
+    cdef vdouble z = s * s, zz = z * z
+    cdef vdouble even = splat(0.666666666666667) + zz * (
+        splat(0.28571428625975487) + zz * (splat(0.18182889125261723) + zz * splat(0.14616449685043406))
+    )
+    cdef vdouble odd = splat(0.39999999999899505) + zz * (
+        splat(0.2222221113479508) + zz * splat(0.15331721600556042)
+    )
+    return s + s + s * (z * even + zz * odd)
+
+
+cdef inline vdouble vlog(vdouble x) noexcept nogil:
+    # For finite x >= 0. Anything below 1e-300 counts as 1e-300, so x * vlog(x) is 0 at 0.
+    # Write x = 2**n * m with m within a factor sqrt(2) of 1.
+    cdef vlong bits = bits_of(maximum(x, splat(1e-300))) + splat_long(0x00095F619980C433)
+    cdef vdouble n = from_bits(shift_down(bits, 52) | bits_of(splat(4503599627370496.0)))
+    cdef vdouble m = from_bits(
+        (bits & splat_long(0x000FFFFFFFFFFFFF)) + splat_long(0x3FE6A09E667F3BCD)
+    )
+    n = n - splat(4503599627370496.0 + 1023)
+    return n * splat(0.6931471805599453) + twice_atanh((m - splat(1)) / (m + splat(1)))
+
+
+cdef inline vdouble vlog1p(vdouble x) noexcept nogil:
+    # For x >= 0. The second term restores what rounding 1 + x loses when x is small.
+    cdef vdouble rounded = x + splat(1)
+    return vlog(rounded) + (x - (rounded - splat(1))) / rounded

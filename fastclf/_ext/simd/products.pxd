@@ -1,0 +1,106 @@
+# Small matrix products on panels: blocks of rows stored as columns of `width` values, where
+# `width` is a multiple of PANEL. Vectors run across rows, so any number of classes fills them.
+from .vectors cimport (
+    DOUBLES, TILE_ROWS, TILE_VECTORS, lane_sum, load, multiply_add, splat, store, vdouble,
+)
+
+cdef enum:
+    PANEL = TILE_VECTORS * DOUBLES
+
+
+cdef struct Strided:
+    # Entry (k, j) is at values[k * class_step + j * column_step].
+    const double* values
+    Py_ssize_t class_step
+    Py_ssize_t column_step
+
+
+cdef inline void weigh_tile(
+    int classes, Strided weights, const double* panel, Py_ssize_t d, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef vdouble total[TILE_ROWS * TILE_VECTORS]
+    cdef vdouble weight
+    cdef Py_ssize_t j, k, v
+    for k in range(classes):
+        for v in range(TILE_VECTORS):
+            total[k * TILE_VECTORS + v] = load(out + k * width + v * DOUBLES)
+    for j in range(d):
+        for k in range(classes):
+            weight = splat(weights.values[k * weights.class_step + j * weights.column_step])
+            for v in range(TILE_VECTORS):
+                total[k * TILE_VECTORS + v] = multiply_add(
+                    weight, load(panel + j * width + v * DOUBLES), total[k * TILE_VECTORS + v]
+                )
+    for k in range(classes):
+        for v in range(TILE_VECTORS):
+            store(out + k * width + v * DOUBLES, total[k * TILE_VECTORS + v])
+
+
+cdef inline void add_weighted_columns(
+    Strided weights, Py_ssize_t classes, const double* panel, Py_ssize_t d, Py_ssize_t width,
+    double* out,
+) noexcept nogil:
+    # out[k, :] += sum_j weights[k, j] * panel[j, :]
+    cdef Py_ssize_t piece, at, size
+    while classes:
+        size = TILE_ROWS if classes >= TILE_ROWS else min(classes, 2)
+        for piece in range(width // PANEL):
+            at = piece * PANEL
+            # A constant size lets the compiler keep the tile in registers.
+            if size == TILE_ROWS:
+                weigh_tile(TILE_ROWS, weights, panel + at, d, width, out + at)
+            elif size == 2:
+                weigh_tile(2, weights, panel + at, d, width, out + at)
+            else:
+                weigh_tile(1, weights, panel + at, d, width, out + at)
+        classes -= size
+        weights.values += size * weights.class_step
+        out += size * width
+
+
+cdef inline void inner_tile(
+    int n_left, int n_right, const double* left, const double* right, Py_ssize_t width,
+    double* out, Py_ssize_t out_step,
+) noexcept nogil:
+    cdef vdouble total[TILE_VECTORS * 4]
+    cdef Py_ssize_t a, b, v
+    for a in range(n_left * n_right):
+        total[a] = splat(0)
+    for v in range(width // DOUBLES):
+        for a in range(n_left):
+            for b in range(n_right):
+                total[a * n_right + b] = multiply_add(
+                    load(left + a * width + v * DOUBLES),
+                    load(right + b * width + v * DOUBLES),
+                    total[a * n_right + b],
+                )
+    for a in range(n_left):
+        for b in range(n_right):
+            out[a * out_step + b] += lane_sum(total[a * n_right + b])
+
+
+cdef inline void inner_strip(
+    int n_left, const double* left, const double* right, Py_ssize_t n_right, Py_ssize_t width,
+    double* out, Py_ssize_t out_step,
+) noexcept nogil:
+    cdef Py_ssize_t b
+    for b in range(n_right // 4):
+        inner_tile(n_left, 4, left, right + 4 * b * width, width, out + 4 * b, out_step)
+    for b in range(n_right - n_right % 4, n_right):
+        inner_tile(n_left, 1, left, right + b * width, width, out + b, out_step)
+
+
+cdef inline void add_inner_products(
+    const double* left, Py_ssize_t n_left, const double* right, Py_ssize_t n_right,
+    Py_ssize_t width, bint lower, double* out, Py_ssize_t out_step,
+) noexcept nogil:
+    # out[a, b] += left[a, :] . right[b, :]. With `lower`, entries above the diagonal are junk.
+    cdef Py_ssize_t a = 0
+    while a + TILE_VECTORS <= n_left:
+        inner_strip(TILE_VECTORS, left + a * width, right, a + TILE_VECTORS if lower else n_right,
+                    width, out + a * out_step, out_step)
+        a += TILE_VECTORS
+    while a < n_left:
+        inner_strip(1, left + a * width, right, a + 1 if lower else n_right, width,
+                    out + a * out_step, out_step)
+        a += 1

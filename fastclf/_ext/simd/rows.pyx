@@ -1,0 +1,219 @@
+"""A matrix as the caller holds it, read a cache-sized piece at a time as float64.
+
+Kernels that take `Rows` need no converted copy of float32, integer, Fortran-ordered or strided
+input.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from ..memory cimport pieces
+from ..pool cimport Job
+from .vectors cimport DOUBLES, load, splat, store, vdouble, zip_high, zip_low
+
+cnp.import_array()
+
+ctypedef fused number:
+    double
+    float
+    int64_t
+    int32_t
+    uint8_t
+
+cdef enum:
+    STRIP = 64  # columns converted at a time on their way into a panel
+    COPY_CHUNK = 1 << 16
+
+DTYPES = frozenset(map(np.dtype, ["f8", "f4", "i8", "i4", "u1", "?"]))
+
+
+cdef inline void convert(
+    const number* first, Py_ssize_t step, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if step == sizeof(number):
+        for i in range(count):
+            out[i] = first[i]
+    else:
+        for i in range(count):
+            out[i] = (<const number*>(<const char*>first + i * step))[0]
+
+
+cdef inline void transpose(vdouble* square) noexcept nogil:
+    # Each round interleaves the first half of the vectors with the second, like a card shuffle.
+    cdef vdouble shuffled[DOUBLES]
+    cdef int i, _
+    for _ in range(1 + (DOUBLES > 2) + (DOUBLES > 4)):
+        for i in range(DOUBLES // 2):
+            shuffled[2 * i] = zip_low(square[i], square[i + DOUBLES // 2])
+            shuffled[2 * i + 1] = zip_high(square[i], square[i + DOUBLES // 2])
+        for i in range(DOUBLES):
+            square[i] = shuffled[i]
+
+
+cdef inline void rows_to_columns(
+    const double** row, Py_ssize_t d, const double* centre, double* out, Py_ssize_t width
+) noexcept nogil:
+    # Writes DOUBLES rows of d values as d vectors, `width` apart.
+    cdef vdouble square[DOUBLES]
+    cdef vdouble origin = splat(0)
+    cdef Py_ssize_t piece, i, j
+    if d < DOUBLES:
+        for j in range(d):
+            for i in range(DOUBLES):
+                out[j * width + i] = row[i][j] - (centre[j] if centre else 0)
+        return
+    for piece in range(pieces(d, DOUBLES)):
+        j = min(piece * DOUBLES, d - DOUBLES)  # the last square overlaps the one before
+        if centre:
+            origin = load(centre + j)
+        for i in range(DOUBLES):
+            square[i] = load(row[i] + j) - origin
+        transpose(square)
+        for i in range(DOUBLES):
+            store(out + (j + i) * width, square[i])
+
+
+cdef class Rows:
+    """A view of an aligned 2-D array of one of DTYPES, or of a checked CSR matrix."""
+
+    def __cinit__(self, matrix):
+        cdef cnp.ndarray array
+        if cnp.PyArray_Check(matrix):
+            self.owner = array = matrix
+            if array.ndim != 2 or array.dtype not in DTYPES or not cnp.PyArray_ISALIGNED(array):
+                raise ValueError(f"Expected a matrix of numbers, got {array.dtype} {matrix.shape}.")
+            self.n, self.d = array.shape[0], array.shape[1]
+            self.data = <const char*>cnp.PyArray_DATA(array)
+            self.dtype, self.item_size = cnp.PyArray_TYPE(array), cnp.PyArray_ITEMSIZE(array)
+            self.row_step = array.strides[0] if self.n > 1 else self.d * self.item_size
+            self.column_step = array.strides[1] if self.d > 1 else self.item_size
+            self.plain = self.dtype == cnp.NPY_DOUBLE and cnp.PyArray_IS_C_CONTIGUOUS(array)
+        else:
+            self.sparse = True
+            self.n, self.d = matrix.shape
+            self.owner = (
+                np.ascontiguousarray(matrix.indptr, np.int64),
+                np.ascontiguousarray(matrix.indices, np.int32),
+                np.ascontiguousarray(matrix.data, np.float64),
+            )
+            self.indptr = <const int64_t*>cnp.PyArray_DATA(self.owner[0])
+            self.indices = <const int32_t*>cnp.PyArray_DATA(self.owner[1])
+            self.values = <const double*>cnp.PyArray_DATA(self.owner[2])
+
+    cdef Py_ssize_t entries_per_row(self) noexcept nogil:
+        return self.indptr[self.n] // max(self.n, 1) + 1 if self.sparse else max(self.d, 1)
+
+    cdef void read(
+        self, const char* first, Py_ssize_t step, Py_ssize_t count, double* out
+    ) noexcept nogil:
+        """Convert `count` dense values that lie `step` bytes apart."""
+        if self.dtype == cnp.NPY_DOUBLE:
+            convert(<const double*>first, step, count, out)
+        elif self.dtype == cnp.NPY_FLOAT:
+            convert(<const float*>first, step, count, out)
+        elif self.item_size == 8:
+            convert(<const int64_t*>first, step, count, out)
+        elif self.item_size == 4:
+            convert(<const int32_t*>first, step, count, out)
+        else:
+            convert(<const uint8_t*>first, step, count, out)
+
+    cdef double value(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """Return one dense value."""
+        cdef double result
+        self.read(self.data + i * self.row_step + j * self.column_step, 0, 1, &result)
+        return result
+
+    cdef const double* block(
+        self, Py_ssize_t start, Py_ssize_t count, double* buffer
+    ) noexcept nogil:
+        """Return adjacent dense rows: in place if they are plain, and in `buffer` if not."""
+        cdef const char* first
+        cdef Py_ssize_t i, at, d = self.d
+        if self.sparse:
+            memset(buffer, 0, count * d * sizeof(double))
+            for i in range(count):
+                for at in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                    buffer[i * d + self.indices[at]] += self.values[at]
+            return buffer
+        first = self.data + start * self.row_step
+        if self.plain:
+            return <const double*>first
+        if self.row_step == d * self.column_step:
+            self.read(first, self.column_step, count * d, buffer)
+        else:
+            for i in range(count):
+                self.read(first + i * self.row_step, self.column_step, d, buffer + i * d)
+        return buffer
+
+    cdef void panel(
+        self, const int32_t* chosen, Py_ssize_t start, Py_ssize_t count, const double* centre,
+        double* out, Py_ssize_t width,
+    ) noexcept nogil:
+        """Write dense rows, less `centre` if given, as d columns of `width` values.
+
+        The rows are chosen[start:start + count], or that range itself if `chosen` is NULL.
+        `width` is a whole number of vectors, and the room past `count` is zeroed.
+        """
+        cdef double strip[DOUBLES * STRIP]
+        cdef const char* source[DOUBLES]
+        cdef const double* row[DOUBLES]
+        cdef Py_ssize_t group, piece, i, j, size
+        if not chosen and self.row_step == self.item_size:
+            for j in range(self.d):
+                self.read(self.data + start * self.row_step + j * self.column_step,
+                          self.row_step, count, out + j * width)
+                if centre:
+                    for i in range(count):
+                        out[j * width + i] -= centre[j]
+        else:
+            for group in range(pieces(count, DOUBLES)):
+                for i in range(DOUBLES):
+                    j = start + min(group * DOUBLES + i, count - 1)
+                    source[i] = self.data + (chosen[j] if chosen else j) * self.row_step
+                if self.dtype == cnp.NPY_DOUBLE and self.column_step == sizeof(double):
+                    rows_to_columns(<const double**>source, self.d, centre,
+                                    out + group * DOUBLES, width)
+                    continue
+                for piece in range(pieces(self.d, STRIP)):
+                    j = piece * STRIP
+                    size = min(STRIP, self.d - j)
+                    for i in range(DOUBLES):
+                        row[i] = strip + i * STRIP
+                        self.read(source[i] + j * self.column_step, self.column_step, size,
+                                  strip + i * STRIP)
+                    rows_to_columns(row, size, centre + j if centre else centre,
+                                    out + j * width + group * DOUBLES, width)
+        if count < width:
+            for j in range(self.d):
+                memset(out + j * width + count, 0, (width - count) * sizeof(double))
+
+
+cdef class Copy(Job):
+    cdef Rows source
+    cdef double* out
+    cdef Py_ssize_t rows_per_chunk
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t start = index * self.rows_per_chunk, d = self.source.d
+        cdef Py_ssize_t count = min(self.rows_per_chunk, self.source.n - start)
+        cdef const double* rows = self.source.block(start, count, self.out + start * d)
+        if self.source.plain:
+            convert(rows, sizeof(double), count * d, self.out + start * d)
+        return 0
+
+
+def dense_copy(matrix):
+    """Return a new C-ordered float64 array with the matrix's values."""
+    cdef Copy job = Copy()
+    job.source = Rows(matrix)
+    out = np.empty((job.source.n, job.source.d))
+    job.out = <double*>cnp.PyArray_DATA(out)
+    job.rows_per_chunk = pieces(COPY_CHUNK, max(job.source.d, 1))
+    with nogil:
+        job.run(pieces(job.source.n, job.rows_per_chunk))
+    return out

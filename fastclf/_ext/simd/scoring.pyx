@@ -1,0 +1,160 @@
+"""Class scores, turned into labels or probabilities while they are still in cache."""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from ..memory cimport allocate, clamp, pieces, round_up
+from ..pool cimport Job
+from .elementary cimport vexp, vlog1p
+from .products cimport PANEL
+from .rows cimport Rows
+from .vectors cimport (
+    DOUBLES, absolute, less_bits, load, maximum, minimum, splat, store, vdouble, where_less,
+)
+
+cnp.import_array()
+
+cdef enum Output:
+    RAW_SCORES
+    BEST_CLASS
+    SOFTMAX
+    LOG_SOFTMAX
+
+RAW, BEST, PROBABILITIES, LOG_PROBABILITIES = RAW_SCORES, BEST_CLASS, SOFTMAX, LOG_SOFTMAX
+
+cdef enum:
+    EVERY_LANE = (1 << DOUBLES) - 1
+    FEW_ROWS = 4
+    CHUNK_WORK = 1 << 17
+
+
+cdef class Scorer:
+    """Scores every class for a row. Subclasses are models; this class takes X as the scores."""
+
+    def __init__(self, Py_ssize_t n_classes):
+        self.n_classes = self.n_features = n_classes
+
+    cdef bint prefers_rows(self, Rows X) noexcept nogil:
+        """Whether `score_row` beats building a panel. It must for sparse X."""
+        return True
+
+    cdef void score_row(self, Rows X, Py_ssize_t i, double* buffer, double* out) noexcept nogil:
+        """Write row i's scores. `buffer` has room for one dense row."""
+        memcpy(out, X.block(i, 1, buffer), self.n_classes * sizeof(double))
+
+    cdef void score_panel(self, double* panel, Py_ssize_t width, double* out) noexcept nogil:
+        """Write a run of `width` scores for each class."""
+
+    def evaluate(self, X, Output output):
+        """Return the chosen output, whether all scores were finite, and whether any was NaN."""
+        cdef Scoring job = Scoring.__new__(Scoring)
+        cdef Rows rows = Rows.__new__(Rows, X)
+        if rows.d != self.n_features:
+            raise ValueError(f"X has {rows.d} features, but the model has {self.n_features}.")
+        cdef cnp.npy_intp shape[2]
+        shape[0], shape[1] = rows.n, self.n_classes
+        cdef bint flat = output == BEST_CLASS or (output == RAW_SCORES and self.binary)
+        cdef cnp.ndarray result = cnp.PyArray_EMPTY(
+            1 if flat else 2, shape, cnp.NPY_INTP if output == BEST_CLASS else cnp.NPY_DOUBLE, 0
+        )
+        job.scorer, job.X, job.output, job.out = self, rows, output, result.data
+        job.by_rows = rows.n < FEW_ROWS or self.prefers_rows(rows)
+        job.width = DOUBLES if rows.n < FEW_ROWS else PANEL * clamp(
+            2048 // (PANEL * (self.n_classes + (0 if job.by_rows else rows.d))), 1, 4
+        )
+        job.rows_per_chunk = round_up(
+            pieces(CHUNK_WORK, (rows.entries_per_row() + 8) * pieces(self.n_classes, 4)), job.width
+        )
+        with nogil:
+            job.run(pieces(rows.n, job.rows_per_chunk))
+        return result, not job.any_not_finite, job.any_nan
+
+
+cdef class Scoring(Job):
+    cdef Scorer scorer
+    cdef Rows X
+    cdef Output output
+    cdef void* out
+    cdef Py_ssize_t width, rows_per_chunk
+    cdef bint by_rows, any_not_finite, any_nan
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t classes = self.scorer.n_classes, width = self.width, count, i, k
+        cdef Py_ssize_t start = index * self.rows_per_chunk
+        cdef Py_ssize_t stop = min(start + self.rows_per_chunk, self.X.n)
+        cdef Py_ssize_t room = 0 if self.X.sparse else self.X.d * (1 if self.by_rows else width)
+        cdef double* scores = <double*>allocate(classes * (width + 1) + room, sizeof(double))
+        cdef double* buffer = scores + classes * width
+        cdef double* row_scores = buffer + room
+        while start < stop:
+            count = min(width, stop - start)
+            if self.by_rows:
+                for i in range(round_up(count, DOUBLES)):
+                    if i < count:
+                        self.scorer.score_row(self.X, start + i, buffer, row_scores)
+                    for k in range(classes):
+                        scores[k * width + i] = row_scores[k]
+            else:
+                self.X.panel(NULL, start, count, NULL, buffer, width)
+                self.scorer.score_panel(buffer, width, scores)
+            for i in range(pieces(count, DOUBLES)):
+                self.finish(scores + i * DOUBLES, start + i * DOUBLES,
+                            min(DOUBLES, count - i * DOUBLES))
+            start += count
+        free(scores)
+        return 0
+
+    cdef void finish(self, double* scores, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        """Write the output for one vector of rows."""
+        cdef Py_ssize_t classes = self.scorer.n_classes, width = self.width, first = 0, i, k
+        cdef vdouble score, top = splat(-INFINITY), best = splat(0)
+        cdef unsigned finite = EVERY_LANE, number = EVERY_LANE
+        for k in range(classes):
+            score = load(scores + k * width)
+            finite &= less_bits(absolute(score), splat(INFINITY))
+            number &= less_bits(splat(-1), absolute(score))
+            best = where_less(top, score, splat(k), best)
+            top = maximum(score, top)
+        if finite != EVERY_LANE:
+            self.any_not_finite = True
+        if number != EVERY_LANE:
+            self.any_nan = True
+        if self.output == BEST_CLASS:
+            for i in range(count):
+                (<Py_ssize_t*>self.out)[start + i] = <Py_ssize_t>(<double*>&best)[i]
+            return
+        if self.output == RAW_SCORES:
+            first = self.scorer.binary
+        else:
+            normalise(scores, classes, width, top, best, self.output == LOG_SOFTMAX)
+        cdef double* out = <double*>self.out + start * (classes - first)
+        for k in range(first, classes):
+            for i in range(count):
+                out[i * (classes - first) + k - first] = scores[k * width + i]
+
+
+cdef inline void normalise(
+    double* scores, Py_ssize_t classes, Py_ssize_t width, vdouble top, vdouble best,
+    bint logarithm,
+) noexcept nogil:
+    # The best class's own term is exactly 1. Summing only the others keeps the digits of a
+    # log-probability near 0.
+    cdef vdouble gap, term, others = splat(0)
+    cdef Py_ssize_t k
+    for k in range(classes):
+        gap = minimum(load(scores + k * width) - top, splat(0))  # inf - inf counts as a tie
+        term = vexp(gap)
+        others = others + where_less(absolute(best - splat(k)), splat(0.5), splat(0), term)
+        if logarithm:
+            term = gap
+        store(scores + k * width, term)
+    if logarithm:
+        others = vlog1p(others)
+        for k in range(classes):
+            store(scores + k * width, load(scores + k * width) - others)
+    else:
+        others = splat(1) / (splat(1) + others)
+        for k in range(classes):
+            store(scores + k * width, load(scores + k * width) * others)

@@ -1,0 +1,184 @@
+/* One vector register as a C type, and the operations that C has no operator for.
+ * The compiler's -march decides the width. This is the project's only C. */
+#ifndef FASTCLF_SIMD_H
+#define FASTCLF_SIMD_H
+#include <stdint.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+static inline int cpu_runs_v3(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+}
+static inline int cpu_runs_v4(void) {
+    return cpu_runs_v3() && __builtin_cpu_supports("avx512f") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+#else
+static inline int cpu_runs_v3(void) { return 0; }
+static inline int cpu_runs_v4(void) { return 0; }
+#endif
+
+/* DOUBLES and FLOATS count lanes. A tile of TILE_ROWS x TILE_VECTORS sums fills the registers. */
+#if defined(__AVX512F__)
+enum { DOUBLES = 8, TILE_VECTORS = 4 };
+#define X86(name) _mm512_##name
+#define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
+#define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+#elif defined(__AVX2__)
+enum { DOUBLES = 4, TILE_VECTORS = 2 };
+#define X86(name) _mm256_##name
+#define ZIP_LOW 0, 4, 1, 5
+#define ZIP_HIGH 2, 6, 3, 7
+#else
+enum { DOUBLES = 2, TILE_VECTORS = 2 };
+#if defined(__x86_64__)
+#define X86(name) _mm_##name
+#endif
+#define ZIP_LOW 0, 2
+#define ZIP_HIGH 1, 3
+#endif
+enum { FLOATS = 2 * DOUBLES, TILE_ROWS = 6 };
+
+#define VECTOR(name, lane, bytes) \
+    typedef lane name __attribute__((vector_size(bytes), aligned(sizeof(lane)), may_alias))
+VECTOR(vdouble, double, 8 * DOUBLES);
+VECTOR(vlong, int64_t, 8 * DOUBLES);
+VECTOR(vulong, uint64_t, 8 * DOUBLES);
+VECTOR(vfloat, float, 8 * DOUBLES);
+VECTOR(vint, int32_t, 8 * DOUBLES);
+VECTOR(vuint, uint32_t, 8 * DOUBLES);
+VECTOR(half_vfloat, float, 4 * DOUBLES);
+VECTOR(half_vint, int32_t, 4 * DOUBLES);
+typedef uint32_t unaligned_uint32 __attribute__((aligned(1), may_alias));
+
+#define INLINE static inline __attribute__((always_inline))
+#define BLEND(type, mask, yes, no) ((type)(((mask) & (__typeof__(mask))(yes)) | \
+                                           (~(mask) & (__typeof__(mask))(no))))
+#define LANE_BITS(mask, lanes) \
+    unsigned bits = 0; \
+    for (int i = 0; i < lanes; i++) bits |= ((mask)[i] & 1) << i; \
+    return bits
+
+INLINE vdouble splat(double x) { return x - (vdouble){0}; }
+INLINE vfloat splat_float(float x) { return x - (vfloat){0}; }
+INLINE vint splat_int(int32_t x) { return x + (vint){0}; }
+INLINE vlong splat_long(int64_t x) { return x + (vlong){0}; }
+INLINE vdouble lane_numbers(void) {
+    vdouble v = {0};
+    for (int i = 0; i < DOUBLES; i++) v[i] = i;
+    return v;
+}
+
+INLINE vlong bits_of(vdouble a) { return (vlong)a; }
+INLINE vdouble from_bits(vlong a) { return (vdouble)a; }
+INLINE vlong shift_up(vlong a, int n) { return (vlong)((vulong)a << n); }
+INLINE vlong shift_down(vlong a, int n) { return (vlong)((vulong)a >> n); }
+INLINE vfloat add_to_exponent(vfloat a, vfloat low_bits) {
+    return (vfloat)((vuint)a + ((vuint)low_bits << 23));
+}
+INLINE vdouble absolute(vdouble a) { return (vdouble)((vlong)a & INT64_MAX); }
+INLINE vdouble load_floats(const float *p) {
+    return __builtin_convertvector(*(const half_vfloat *)p, vdouble);
+}
+INLINE vdouble load_ints(const int32_t *p) {
+    return __builtin_convertvector(*(const half_vint *)p, vdouble);
+}
+INLINE vdouble zip_low(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_LOW); }
+INLINE vdouble zip_high(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_HIGH); }
+
+/* maximum and minimum return b if either operand is NaN. */
+#ifdef X86
+INLINE vdouble maximum(vdouble a, vdouble b) { return X86(max_pd)(a, b); }
+INLINE vdouble minimum(vdouble a, vdouble b) { return X86(min_pd)(a, b); }
+INLINE vfloat maximum_float(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
+INLINE vdouble square_root(vdouble a) { return X86(sqrt_pd)(a); }
+#else
+INLINE vdouble maximum(vdouble a, vdouble b) { return BLEND(vdouble, a > b, a, b); }
+INLINE vdouble minimum(vdouble a, vdouble b) { return BLEND(vdouble, a < b, a, b); }
+INLINE vfloat maximum_float(vfloat a, vfloat b) { return BLEND(vfloat, a > b, a, b); }
+INLINE vdouble square_root(vdouble a) {
+    return (vdouble){__builtin_sqrt(a[0]), __builtin_sqrt(a[1])};
+}
+#endif
+
+/* a * b + c, rounded once where the processor can: last bits differ between variants. */
+#if defined(__AVX2__)
+INLINE vdouble multiply_add(vdouble a, vdouble b, vdouble c) { return X86(fmadd_pd)(a, b, c); }
+INLINE vfloat multiply_add_float(vfloat a, vfloat b, vfloat c) { return X86(fmadd_ps)(a, b, c); }
+#else
+INLINE vdouble multiply_add(vdouble a, vdouble b, vdouble c) { return a * b + c; }
+INLINE vfloat multiply_add_float(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+#endif
+
+/* where_less: a < b ? yes : no.        less_bits: bit i says a[i] < b[i].
+ * running_sum: inclusive prefix sums.  last_lane: the last lane in every lane.
+ * dot_pairs: sum + the two products of the int16 pairs in each lane. */
+#if defined(__AVX512F__)
+INLINE unsigned less_bits(vdouble a, vdouble b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+INLINE unsigned less_bits_int(vint a, vint b) {
+    return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b);
+}
+INLINE vdouble where_less(vdouble a, vdouble b, vdouble yes, vdouble no) {
+    return _mm512_mask_blend_pd(less_bits(a, b), no, yes);
+}
+INLINE vint maximum_int(vint a, vint b) { return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+INLINE vint dot_pairs(vint sum, vint a, vint b) {
+    return (vint)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+INLINE vdouble running_sum(vdouble a) {
+    const __m512i zero = _mm512_setzero_si512();
+    a += (vdouble)_mm512_alignr_epi64((__m512i)a, zero, 7);
+    a += (vdouble)_mm512_alignr_epi64((__m512i)a, zero, 6);
+    return a + (vdouble)_mm512_alignr_epi64((__m512i)a, zero, 4);
+}
+INLINE double lane_sum(vdouble a) { return _mm512_reduce_add_pd(a); }
+INLINE double lane_max(vdouble a) { return _mm512_reduce_max_pd(a); }
+#else
+INLINE vdouble where_less(vdouble a, vdouble b, vdouble yes, vdouble no) {
+    return BLEND(vdouble, a < b, yes, no);
+}
+INLINE vint maximum_int(vint a, vint b) {
+    for (int i = 0; i < FLOATS; i++) a[i] = a[i] > b[i] ? a[i] : b[i];
+    return a;
+}
+#if defined(__AVX2__)
+INLINE unsigned less_bits(vdouble a, vdouble b) { return _mm256_movemask_pd((__m256d)(a < b)); }
+INLINE unsigned less_bits_int(vint a, vint b) { return _mm256_movemask_ps((__m256)(a < b)); }
+INLINE vint dot_pairs(vint sum, vint a, vint b) {
+    return sum + (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+INLINE vdouble running_sum(vdouble a) {
+    a += __builtin_shufflevector(a, splat(0), 4, 0, 1, 2);
+    return a + __builtin_shufflevector(a, splat(0), 4, 5, 0, 1);
+}
+INLINE double lane_sum(vdouble a) { return (a[0] + a[2]) + (a[1] + a[3]); }
+INLINE double lane_max(vdouble a) {
+    a = maximum(a, __builtin_shufflevector(a, a, 2, 3, 0, 1));
+    return a[0] > a[1] ? a[0] : a[1];
+}
+#else
+#ifdef X86
+INLINE unsigned less_bits(vdouble a, vdouble b) { return _mm_movemask_pd((__m128d)(a < b)); }
+INLINE unsigned less_bits_int(vint a, vint b) { return _mm_movemask_ps((__m128)(a < b)); }
+INLINE vint dot_pairs(vint sum, vint a, vint b) {
+    return sum + (vint)_mm_madd_epi16((__m128i)a, (__m128i)b);
+}
+#else
+INLINE unsigned less_bits(vdouble a, vdouble b) { LANE_BITS(a < b, DOUBLES); }
+INLINE unsigned less_bits_int(vint a, vint b) { LANE_BITS(a < b, FLOATS); }
+INLINE vint dot_pairs(vint sum, vint a, vint b) {
+    return sum + (a >> 16) * (b >> 16) +
+           ((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16);
+}
+#endif
+INLINE vdouble running_sum(vdouble a) { return (vdouble){a[0], a[0] + a[1]}; }
+INLINE double lane_sum(vdouble a) { return a[0] + a[1]; }
+INLINE double lane_max(vdouble a) { return a[0] > a[1] ? a[0] : a[1]; }
+#endif
+#endif
+INLINE vdouble last_lane(vdouble a) { return splat(a[DOUBLES - 1]); }
+
+#endif

@@ -1,0 +1,70 @@
+# One sparse row times a matrix of weights.
+from libc.stdint cimport int32_t
+
+from .products cimport Strided
+from .vectors cimport DOUBLES, load, multiply_add, prefetch, splat, store, vdouble
+
+cdef enum:
+    AHEAD = 12  # entries between asking for a line of weights and using it
+
+
+cdef inline double sparse_dot(
+    const int32_t* columns, const double* values, Py_ssize_t count, const double* weights,
+    Py_ssize_t step,
+) noexcept nogil:
+    cdef double even = 0, odd = 0
+    cdef Py_ssize_t at
+    for at in range(count // 2):
+        even += values[2 * at] * weights[columns[2 * at] * step]
+        odd += values[2 * at + 1] * weights[columns[2 * at + 1] * step]
+    if count % 2:
+        even += values[count - 1] * weights[columns[count - 1] * step]
+    return even + odd
+
+
+cdef inline void sparse_tile(
+    int vectors, const int32_t* columns, const double* values, Py_ssize_t count,
+    const double* weights, Py_ssize_t step, Py_ssize_t classes, double* out,
+) noexcept nogil:
+    # The last vector overlaps the one before, so that none reads past the last class.
+    cdef vdouble total[4]
+    cdef Py_ssize_t at, v
+    cdef const double* line
+    for v in range(vectors):
+        total[v] = splat(0)
+    for at in range(count):
+        line = weights + columns[min(at + AHEAD, count - 1)] * step
+        for v in range(vectors):
+            prefetch(line + v * DOUBLES)
+        line = weights + columns[at] * step
+        for v in range(vectors):
+            total[v] = multiply_add(
+                splat(values[at]), load(line + min(v * DOUBLES, classes - DOUBLES)), total[v]
+            )
+    for v in range(vectors):
+        store(out + min(v * DOUBLES, classes - DOUBLES), total[v])
+
+
+cdef inline void weigh_sparse_row(
+    const int32_t* columns, const double* values, Py_ssize_t count, Strided weights,
+    Py_ssize_t classes, double* out,
+) noexcept nogil:
+    # out[k] = sum_j weights[k, j] * row[j]. It is fastest where a column's weights are adjacent.
+    cdef Py_ssize_t k = 0, size, step = weights.column_step
+    cdef const double* first
+    if weights.class_step != 1 or classes < DOUBLES:
+        for k in range(classes):
+            out[k] = sparse_dot(
+                columns, values, count, weights.values + k * weights.class_step, step
+            )
+        return
+    while k < classes:
+        k = min(k, classes - DOUBLES)
+        size, first = min(classes - k, 4 * DOUBLES), weights.values + k
+        if size > 3 * DOUBLES:
+            sparse_tile(4, columns, values, count, first, step, size, out + k)
+        elif size > 2 * DOUBLES:
+            sparse_tile(3, columns, values, count, first, step, size, out + k)
+        else:
+            sparse_tile(2, columns, values, count, first, step, size, out + k)
+        k += size

@@ -1,0 +1,1 @@
+"""Conversion, ONNX and the import switch: the only code that uses scikit-learn's private names."""

@@ -1,0 +1,181 @@
+"""Labels and their weights."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from ._ext.labels import number_items, renumber
+from ._ext.simd.inspection import extremes
+from ._typing import Array, Codes, Floats
+
+
+def distinct_values(values: Array, name: str = "y") -> tuple[Array, Codes]:
+    """Return a 1-D array's distinct labels, in no order, and each value's place among them."""
+    if values.dtype.kind == "T":  # NumPy's variable-width strings keep their text elsewhere
+        values = values.astype(object)
+    try:
+        numbers, firsts = number_items(values)
+    except TypeError as error:
+        raise ValueError(f"Unknown label type in {name}: {error}.") from None
+    distinct = values[firsts]
+    _check_discrete(distinct, name)
+    return distinct, numbers
+
+
+def _check_discrete(labels: Array, name: str) -> None:
+    if labels.dtype == object:
+        if all(isinstance(label, str) for label in labels):
+            return
+        if not all(isinstance(label, int | float | np.number | np.bool_) for label in labels):
+            kinds = sorted({type(label).__name__ for label in labels})
+            raise ValueError(
+                f"Unknown label type in {name}: labels must be all text or all numbers, with "
+                f"none missing (NaN or None), but their types are {kinds}."
+            )
+        labels = labels.astype(np.float64)
+    if labels.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if labels.dtype.kind == "f":
+        if np.isnan(labels).any():
+            raise ValueError(f"Input {name} contains NaN.")
+        if np.isinf(labels).any():
+            raise ValueError(f"Input {name} contains infinity or a value too large to be a label.")
+        if (labels != np.floor(labels)).any():
+            raise ValueError(
+                f"Unknown label type: continuous. {name} holds fractional numbers, as a "
+                "regression target does, but a classifier needs discrete classes."
+            )
+
+
+def label_array(y: ArrayLike) -> Array:
+    """Return y as an array, without letting NumPy spell a missing or numeric label as text."""
+    labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple) and labels.ndim == 1:
+        distinct_values(np.array(y, dtype=object))
+    return labels
+
+
+def encode_labels(y: Array) -> tuple[Array, Codes]:
+    """Return the sorted classes of a 1-D array, and each label's index among them."""
+    distinct, labels = distinct_values(y)
+    classes, places = np.unique(distinct, return_inverse=True)
+    if classes.dtype == object and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    renumber(labels, places.astype(np.int32))
+    return classes, labels
+
+
+def check_y(estimator: Any, y: ArrayLike | None, n_rows: int, multi_output: bool = False) -> Array:
+    """Return y as one label per row or, if `multi_output` allows, one row of labels per row."""
+    if y is None:
+        raise ValueError(
+            f"This {type(estimator).__name__} estimator requires y to be passed, "
+            "but the target y is None."
+        )
+    if sparse.issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
+    labels = label_array(y)
+    if labels.ndim != 1 and not (multi_output and labels.ndim == 2 and labels.shape[1]):
+        labels = column_or_1d(labels, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[n_rows, len(labels)]}"
+        )
+    return labels
+
+
+def check_labels(estimator: Any, y: ArrayLike | None, n_rows: int) -> tuple[Array, Codes]:
+    """Check a single-output y, and return its classes and encoded labels."""
+    classes, labels = encode_labels(check_y(estimator, y, n_rows))
+    warn_if_continuous(len(classes), n_rows)
+    return classes, labels
+
+
+def encode_outputs(y: Array) -> tuple[list[Array], Codes]:
+    """Return the classes of each output, and the encoded labels with a column for each."""
+    columns = [encode_labels(column) for column in y.reshape(len(y), -1).T]
+    warn_if_continuous(max(len(classes) for classes, _ in columns), len(y))
+    labels = columns[0][1][:, None] if len(columns) == 1 else np.stack([c for _, c in columns], 1)
+    return [classes for classes, _ in columns], labels
+
+
+def warn_if_continuous(n_classes: int, n_rows: int) -> None:
+    if n_rows > 20 and n_classes > round(n_rows / 2):
+        warnings.warn(
+            f"The number of unique classes is greater than 50% of the number of samples "
+            f"({n_classes} of {n_rows}). Is y a regression target?",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def require_two_classes(estimator: Any, classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"{type(estimator).__name__} needs samples of at least 2 classes, but y contains "
+            f"only one class: {classes.tolist()[0]!r}."
+        )
+
+
+def check_weights(
+    sample_weight: ArrayLike | None, n_rows: int, allow_all_zero: bool = False
+) -> Floats | None:
+    """Return one non-negative float64 weight per row, or None if there are no weights."""
+    if sample_weight is None:
+        return None
+    weights: Any = sample_weight
+    if isinstance(weights, int | float | np.number):
+        weights = np.full(n_rows, weights)
+    if type(weights) is not np.ndarray or weights.dtype.kind not in "fiub":
+        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, got shape {weights.shape}.")
+    if len(weights) != n_rows:
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    weights = np.require(weights, np.float64, "CA")
+    low, high, has_nan = extremes(weights)
+    if has_nan or not high < 1e150:
+        raise ValueError("Input sample_weight contains NaN, infinity or a value above 1e150.")
+    if low < 0:
+        raise ValueError(f"Negative values in data passed to `sample_weight`, such as {low}.")
+    if high == 0 and not allow_all_zero:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def class_weights(
+    class_weight: Any, classes: Array, labels: Codes, weights: Floats | None
+) -> Floats:
+    """Return the factor that `class_weight` gives each class.
+
+    scikit-learn's function is not used because it looks up the label "1" under the key 1, and
+    gives an infinite factor to a class whose rows all have zero weight.
+    """
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str):
+        totals = np.bincount(labels, weights, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+    names = classes.tolist()
+    unweighted = [name for name in names if name not in class_weight]
+    if unweighted and len(names) - len(unweighted) != len(class_weight):
+        raise ValueError(f"The classes, {unweighted}, are not in class_weight")
+    factors = np.array([class_weight.get(name, 1.0) for name in names], dtype=np.float64)
+    if not ((factors >= 0) & (factors < 1e150)).all():
+        raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
+    return factors
+
+
+def combine_weights(weights: Floats | None, factors: Floats, labels: Codes) -> Floats | None:
+    """Return the row weights times their classes' factors."""
+    if (factors == 1).all():
+        return weights
+    combined = factors[labels] if weights is None else weights * factors[labels]
+    if not combined.any():
+        raise ValueError("class_weight and sample_weight leave every row with zero weight.")
+    return combined

@@ -1,0 +1,143 @@
+"""The counting pass behind every classification score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from .._ext.labels import count_pairs
+from .._targets import check_weights, distinct_values, label_array
+from .._typing import Array, Floats
+
+_MOST_DENSE_CELLS = 1 << 20
+
+
+class Totals(NamedTuple):
+    """For each label, the weight of the rows where it was right, true and predicted."""
+
+    hits: Array
+    true: Array
+    predicted: Array
+    everything: Any
+
+
+@dataclass
+class PairCounts:
+    """The weight of each pair of a true and a predicted label, as indices into `labels`."""
+
+    labels: Array
+    true: Array
+    predicted: Array
+    weight: Array
+
+    def places(self, labels: ArrayLike) -> Array:
+        """Return each label's index in `self.labels`, or -1 if the data lacks it."""
+        index = {label: at for at, label in enumerate(self.labels.tolist())}
+        return np.array([index.get(label, -1) for label in np.asarray(labels).tolist()], np.intp)
+
+    def correct(self) -> tuple[float, float]:
+        """Return the weight of the rows predicted rightly, and of the others."""
+        right = self.true == self.predicted
+        return float(self.weight[right].sum()), float(self.weight[~right].sum())
+
+    def totals(self, labels: ArrayLike | None) -> Totals:
+        size = len(self.labels) + 1  # index -1 is then a label that never occurs
+        chosen = slice(-1) if labels is None else self.places(labels)
+        right = self.weight * (self.true == self.predicted)
+        return Totals(
+            np.bincount(self.true, right, size)[chosen],
+            np.bincount(self.true, self.weight, size)[chosen],
+            np.bincount(self.predicted, self.weight, size)[chosen],
+            self.weight.sum(),
+        )
+
+
+@dataclass
+class Indicators:
+    """Multilabel targets: a 0/1 column for each label, dense or sparse."""
+
+    true: Any
+    predicted: Any
+    weights: Floats | None
+
+    @cached_property
+    def hits(self) -> Any:
+        return self.true * self.predicted
+
+    def correct(self) -> tuple[float, float]:
+        by_row = self.totals(None, by_row=True)
+        right = (by_row.hits == by_row.true) & (by_row.hits == by_row.predicted)
+        weights = np.ones(len(right)) if self.weights is None else self.weights
+        return float(weights[right].sum()), float(weights[~right].sum())
+
+    def totals(self, labels: ArrayLike | None, by_row: bool = False) -> Totals:
+        tables = [self.hits, self.true, self.predicted]
+        if labels is not None:
+            columns = np.asarray(labels)
+            if columns.dtype.kind not in "iu" or not (
+                0 <= columns.min() <= columns.max() < self.true.shape[1]
+            ):
+                raise ValueError(
+                    f"With multilabel targets, labels are columns from 0 to "
+                    f"{self.true.shape[1] - 1}. Got {labels}."
+                )
+            tables = [table[:, columns] for table in tables]
+        n_rows, n_labels = tables[0].shape
+        if by_row:
+            hits, true, predicted = (table.sum(axis=1) for table in tables)
+            return Totals(hits, true, predicted, n_labels)
+        if self.weights is None:
+            hits, true, predicted = (table.sum(axis=0) for table in tables)
+            return Totals(hits, true, predicted, n_rows)
+        hits, true, predicted = (self.weights @ table for table in tables)
+        return Totals(hits, true, predicted, self.weights.sum())
+
+
+def count_outcomes(
+    y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None
+) -> PairCounts | Indicators:
+    true, predicted = _target(y_true, "y_true"), _target(y_pred, "y_pred")
+    if true.shape[0] != predicted.shape[0]:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"{[true.shape[0], predicted.shape[0]]}"
+        )
+    if true.shape != predicted.shape:
+        raise ValueError(f"y_true has shape {true.shape}, but y_pred has {predicted.shape}.")
+    weights = check_weights(sample_weight, true.shape[0])
+    if true.ndim == 2:
+        return Indicators(true, predicted, weights)
+    return _count_pairs(true, predicted, weights)
+
+
+def _target(y: Any, name: str) -> Any:
+    y = sparse.csr_array(y, copy=True) if sparse.issparse(y) else label_array(y)
+    if y.ndim not in (1, 2) or 0 in y.shape:
+        raise ValueError(f"{name} must hold at least one label per row, but has shape {y.shape}.")
+    if y.ndim == 1 or y.shape[1] == 1:
+        return (y.toarray() if sparse.issparse(y) else y).ravel()
+    present = y == 1
+    if (y != 0).sum() != present.sum():
+        raise ValueError(
+            f"multiclass-multioutput is not supported: a 2-D {name} must hold only 0 and 1."
+        )
+    return present
+
+
+def _count_pairs(true: Array, predicted: Array, weights: Floats | None) -> PairCounts:
+    true_labels, rows = distinct_values(true, "y_true")
+    predicted_labels, columns = distinct_values(predicted, "y_pred")
+    if isinstance(true_labels[0], str | bytes) != isinstance(predicted_labels[0], str | bytes):
+        raise ValueError("Mix of label input types (string and number) in y_true and y_pred.")
+    shape = len(true_labels), len(predicted_labels)
+    if shape[0] * shape[1] <= _MOST_DENSE_CELLS:
+        table = count_pairs(rows, columns, weights, *shape)
+        rows, columns = np.nonzero(table)  # type: ignore[assignment]
+        weight = table[rows, columns]
+    else:
+        weight = np.ones(len(rows), np.int64) if weights is None else weights
+    labels, places = np.unique(np.concatenate([true_labels, predicted_labels]), return_inverse=True)
+    return PairCounts(labels, places[: shape[0]][rows], places[shape[0] :][columns], weight)

@@ -1,0 +1,222 @@
+"""The life cycle that all naive Bayes models share: tally a batch, merge tallies, derive."""
+
+import warnings
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._base import fitting
+from .._ext.simd.scoring import RAW
+from .._params import ARRAY, BOOLEAN, NON_NEGATIVE, NONE
+from .._scoring import SoftmaxClassifier, quiet_log
+from .._targets import check_labels, check_weights, check_y, encode_labels, label_array
+from .._typing import Array, Codes, Floats, Matrix, MatrixLike
+from .._validation import check_training_X, check_X
+
+#: Sufficient statistics of some rows. Each model chooses its own.
+Tally = tuple[Any, ...]
+
+#: Stands in for log(0) when scoring. It outweighs any evidence, yet multiplied by a count of 0 it
+#: gives 0, and a row that every class rules out still gets probabilities.
+LOG_OF_ZERO = -1e6
+MOST_TABLE_CELLS = 2**28
+
+
+class NaiveBayes(SoftmaxClassifier):
+    """Base class of the naive Bayes models."""
+
+    class_count_: Floats
+
+    @abstractmethod
+    def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
+        """Return the statistics of these rows, having checked their values."""
+
+    @abstractmethod
+    def _merge(self, first: Tally, second: Tally) -> Tally:
+        """Return the statistics of two sets of rows together."""
+
+    @abstractmethod
+    def _adopt(self, tally: Tally) -> None:
+        """Set the fitted attributes from the statistics."""
+
+    @abstractmethod
+    def _tally_so_far(self) -> Tally:
+        """Return the statistics that the fitted attributes came from."""
+
+    def _training_rows(self, X: MatrixLike, first: bool) -> Matrix:
+        return check_training_X(self, X, "later") if first else check_X(self, X, "later")
+
+    @fitting
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Estimate each class's distribution from scratch.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        X = self._training_rows(X, first=True)
+        self.classes_, labels = check_labels(self, y, X.shape[0])
+        self._adopt(self._tally(X, labels, check_weights(sample_weight, len(labels))))
+        return self
+
+    def predict_joint_log_proba(self, X: MatrixLike) -> Floats:
+        """Return log P(x, class), before it is normalised over the classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Scores, with columns in the order of `classes_`.
+        """
+        return self._evaluate(X, RAW)
+
+    @fitting
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add a batch of rows. The model is the one that `fit` gives on all batches at once.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The batch.
+        y : array-like of shape (n_samples,)
+            Its labels.
+        classes : array-like, optional
+            Every label that any batch will hold. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        first = not hasattr(self, "classes_")
+        if classes is not None:
+            declared, _ = encode_labels(label_array(classes).ravel())
+            if not first and not np.array_equal(declared, self.classes_):
+                raise ValueError(
+                    f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                    f"was: {self.classes_!r}"
+                )
+        elif first:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        X = self._training_rows(X, first)
+        if first:
+            self.classes_ = declared
+        labels = labels_among(self.classes_, check_y(self, y, X.shape[0]))
+        tally = self._tally(X, labels, check_weights(sample_weight, len(labels), not first))
+        self._adopt(tally if first else self._merge(self._tally_so_far(), tally))
+        return self
+
+
+def labels_among(classes: Array, y: Array) -> Codes:
+    """Return each label's index in `classes`."""
+    present, labels = encode_labels(y)
+    index = {name: k for k, name in enumerate(classes.tolist())}
+    if unknown := [name for name in present.tolist() if name not in index]:
+        raise ValueError(
+            f"The target label(s) {unknown} in y do not exist in the initial classes {classes}"
+        )
+    return np.array([index[name] for name in present.tolist()], np.int32)[labels]
+
+
+def check_priors(priors: ArrayLike, n_classes: int, must_sum_to_one: bool) -> Floats:
+    checked = np.array(priors, dtype=np.float64)
+    if checked.shape != (n_classes,):
+        raise ValueError("Number of priors must match number of classes.")
+    if must_sum_to_one and not np.isclose(checked.sum(), 1.0):
+        raise ValueError("The sum of the priors should be 1.")
+    if not ((checked >= 0) & (checked < np.inf)).all():
+        raise ValueError("Priors must be non-negative.")
+    return checked
+
+
+def check_table_size(n_classes: int, n_cells: float, remedy: str) -> None:
+    if n_classes * n_cells > MOST_TABLE_CELLS:
+        raise ValueError(
+            f"A table of {n_classes:,} classes by {n_cells:,.0f} features or categories is over "
+            f"the limit of {MOST_TABLE_CELLS:,} cells. {remedy}"
+        )
+
+
+class DiscreteNB(NaiveBayes):
+    """Base class of the models that smooth counts."""
+
+    _rules = {
+        "alpha": NON_NEGATIVE | ARRAY,
+        "force_alpha": BOOLEAN,
+        "fit_prior": BOOLEAN,
+        "class_prior": NONE | ARRAY,
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float | ArrayLike = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: ArrayLike | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _check_alpha(self) -> Any:
+        """Return the smoothing in force: one number, or one for each feature."""
+        alpha = np.asarray(self.alpha, dtype=np.float64)
+        if alpha.ndim and alpha.shape != (self.n_features_in_,):
+            raise ValueError(
+                f"When alpha is an array, it needs one value for each feature. Got {alpha.size} "
+                f"elements instead of {self.n_features_in_}."
+            )
+        if not 0 <= alpha.min() <= alpha.max() < np.inf:
+            raise ValueError("All values in alpha must be greater than 0.")
+        if alpha.min() < 1e-10 and not self.force_alpha:
+            warnings.warn(
+                "alpha too small will result in numeric errors, setting alpha = 1.0e-10. "
+                "Use `force_alpha=True` to keep alpha unchanged.",
+                stacklevel=5,
+            )
+            alpha = np.maximum(alpha, 1e-10)
+        return alpha[()]
+
+    def _adopt_classes(self, class_count: Floats) -> None:
+        self.class_count_ = class_count
+        if self.class_prior is not None:
+            prior = check_priors(self.class_prior, len(class_count), must_sum_to_one=False)
+        elif self.fit_prior:
+            prior = class_count / class_count.sum()
+        else:
+            prior = np.full(len(class_count), 1 / len(class_count))
+        self.class_log_prior_ = quiet_log(prior)
+
+    def _negative_error(self) -> ValueError:
+        return ValueError(f"Negative values in data passed to {type(self).__name__} (input X).")

@@ -1,0 +1,155 @@
+"""Naive Bayes on category codes."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._base import derived, require_shape
+from .._ext.simd.class_totals import category_counts
+from .._ext.simd.inspection import column_ranges, extremes
+from .._ext.simd.scorers import CategoricalScorer
+from .._params import ARRAY, NON_NEGATIVE, NONE, whole
+from .._scoring import quiet_log
+from .._typing import Array, Codes, Floats, Matrix, MatrixLike
+from .._validation import check_finite, check_X
+from ._base import LOG_OF_ZERO, DiscreteNB, Tally, check_table_size
+
+
+def count_categories(
+    codes: Matrix, labels: Codes, weights: Floats | None, n_classes: int, sizes: Array
+) -> tuple[Floats, list[Floats]]:
+    """Return the class weights and, for each column, a table of class by category."""
+    check_table_size(
+        n_classes, sizes.sum(), "Number the categories from 0, as OrdinalEncoder does."
+    )
+    starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    class_count, counts = category_counts(codes, labels, weights, n_classes, starts)
+    return class_count, [counts[:, a:b] for a, b in pairwise(starts.tolist())]
+
+
+def add_tables(first: Floats, second: Floats) -> Floats:
+    """Add two tables of counts, the narrower of which has not met the later categories."""
+    narrow, wide = sorted((first, second), key=lambda table: table.shape[1])
+    total = wide.copy()
+    total[:, : narrow.shape[1]] += narrow
+    return total
+
+
+def smoothed_log_probabilities(tables: list[Floats], alpha: float) -> list[Floats]:
+    sizes = np.array([table.shape[1] for table in tables])
+    starts = np.cumsum(sizes) - sizes
+    smoothed = np.concatenate(tables, axis=1) + alpha
+    totals = np.add.reduceat(smoothed, starts, axis=1)
+    logs = quiet_log(smoothed / np.repeat(np.where(totals > 0, totals, 1), sizes, axis=1))
+    return [logs[:, start : start + size] for start, size in zip(starts, sizes, strict=True)]
+
+
+def categorical_scorer(log_probabilities: list[Floats], bias: Floats) -> CategoricalScorer:
+    table = np.maximum(np.concatenate(log_probabilities, axis=1).T, LOG_OF_ZERO, order="C")
+    starts = np.cumsum([0] + [logs.shape[1] for logs in log_probabilities])
+    return CategoricalScorer(table, starts, bias)
+
+
+class CategoricalNB(DiscreteNB):
+    """Naive Bayes for columns of category codes 0, 1, 2, ...
+
+    At prediction, a code beyond those that a column had in training is left out of the product.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to the count of every class and category.
+    force_alpha, fit_prior, class_prior
+        As in `MultinomialNB`.
+    min_categories : int or array-like of shape (n_features,), optional
+        Give each column at least this many categories, whether or not the data shows them.
+
+    Attributes
+    ----------
+    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each column, the weighted counts and log P(category | class).
+    n_categories_ : ndarray of shape (n_features,)
+    classes_, class_count_, class_log_prior_, n_features_in_, feature_names_in_
+        As in `MultinomialNB`.
+    """
+
+    _rules = {
+        **DiscreteNB._rules,
+        "alpha": NON_NEGATIVE,
+        "min_categories": NONE | whole(1) | ARRAY,
+    }
+    _takes_sparse = False
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: ArrayLike | None = None,
+        min_categories: int | ArrayLike | None = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.min_categories = min_categories
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags
+
+    def _scored_rows(self, X: MatrixLike) -> Matrix:
+        X = check_X(self, X, "later")
+        low, high, has_nan = extremes(X)
+        if has_nan or low < 0 or high == np.inf:
+            check_finite(self, X)
+            raise self._negative_error()
+        return X
+
+    def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
+        check_finite(self, X)
+        low, high = column_ranges(X)
+        if low.min() < 0:
+            raise self._negative_error()
+        sizes = np.floor(high) + 1
+        if self.min_categories is not None:
+            least = np.asarray(self.min_categories)
+            if least.dtype.kind not in "iu":
+                raise ValueError(f"'min_categories' should have integral type, not {least.dtype}.")
+            if least.shape not in ((), (1,), sizes.shape):
+                raise ValueError(
+                    f"'min_categories' should have shape {sizes.shape}, not {least.shape}."
+                )
+            sizes = np.maximum(sizes, least)
+        return count_categories(X, labels, weights, len(self.classes_), sizes)
+
+    def _merge(self, first: Tally, second: Tally) -> Tally:
+        return first[0] + second[0], list(map(add_tables, first[1], second[1]))
+
+    def _tally_so_far(self) -> Tally:
+        return self.class_count_, self.category_count_
+
+    def _adopt(self, tally: Tally) -> None:
+        class_count, self.category_count_ = tally
+        self._adopt_classes(class_count)
+        self.n_categories_ = np.array([table.shape[1] for table in self.category_count_])
+        self.feature_log_prob_ = smoothed_log_probabilities(
+            self.category_count_, self._check_alpha()
+        )
+
+    @derived
+    def _tables(self) -> CategoricalScorer:
+        return categorical_scorer(self.feature_log_prob_, self.class_log_prior_)
+
+    def _scorer(self) -> CategoricalScorer:
+        return self._tables
+
+    def _check_state(self) -> None:
+        require_shape("n_categories_", self.n_categories_, self.n_features_in_)
+        require_shape("class_log_prior_", self.class_log_prior_, len(self.classes_))
+        for name in ("category_count_", "feature_log_prob_"):
+            for table, size in zip(getattr(self, name), self.n_categories_, strict=True):
+                require_shape(name, table, len(self.classes_), size)

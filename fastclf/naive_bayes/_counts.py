@@ -1,0 +1,240 @@
+"""The naive Bayes models that are linear in counts of features."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._base import derived, require_shape
+from .._ext.simd.class_totals import log_shares, sums
+from .._ext.simd.inspection import extremes
+from .._ext.simd.scorers import LinearScorer
+from .._params import BOOLEAN, NON_NEGATIVE, NONE
+from .._typing import Codes, Floats, Matrix, MatrixLike
+from .._validation import (
+    check_finite,
+    check_X,
+    overflow_error,
+    stored_values,
+    without_repeats,
+)
+from ._base import LOG_OF_ZERO, DiscreteNB, Tally, check_table_size
+
+
+def _log_of_total(totals: Floats) -> Floats:
+    # A class with no counts and no smoothing has no distribution; all its shares come out 0.
+    return np.log(np.where(totals > 0, totals, 1))
+
+
+class _CountNB(DiscreteNB):
+    feature_log_prob_: Floats
+
+    def _sums(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
+        class_count, feature_count, any_negative = sums(X, labels, weights, len(self.classes_))
+        if any_negative:
+            check_finite(self, X)
+            if extremes(stored_values(without_repeats(X)))[0] < 0:  # repeated entries may cancel
+                raise self._negative_error()
+        return class_count, feature_count
+
+    def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
+        check_table_size(len(self.classes_), X.shape[1], "Use fewer features or classes.")
+        class_count, feature_count = self._sums(X, labels, weights)
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = feature_count.sum(axis=1)
+        if not np.isfinite(totals).all():
+            check_finite(self, X)
+            raise overflow_error(self)
+        return class_count, feature_count, totals
+
+    def _merge(self, first: Tally, second: Tally) -> Tally:
+        return tuple(a + b for a, b in zip(first, second, strict=True))
+
+    def _tally_so_far(self) -> Tally:
+        return self.class_count_, self.feature_count_, self.feature_count_.sum(axis=1)
+
+    def _adopt(self, tally: Tally) -> None:
+        class_count, self.feature_count_, totals = tally
+        self._adopt_classes(class_count)
+        alpha = self._check_alpha()
+        self._smoothed = bool(alpha.min() > 0)
+        self.feature_log_prob_ = self._log_probabilities(
+            np.full(self.n_features_in_, alpha), totals
+        )
+
+    def _log_probabilities(self, alpha: Floats, totals: Floats) -> Floats:
+        return log_shares(self.feature_count_, alpha, _log_of_total(totals + alpha.sum()))
+
+    @derived
+    def _finite_log_prob(self) -> Floats:
+        if self._smoothed:
+            return self.feature_log_prob_
+        return np.clip(self.feature_log_prob_, LOG_OF_ZERO, -LOG_OF_ZERO)
+
+    def _check_state(self) -> None:
+        for name in ("feature_count_", "feature_log_prob_"):
+            require_shape(name, getattr(self, name), len(self.classes_), self.n_features_in_)
+        for name in ("class_count_", "class_log_prior_"):
+            require_shape(name, getattr(self, name), len(self.classes_))
+
+
+class MultinomialNB(_CountNB):
+    """Naive Bayes for counts, such as words in a document or their TF-IDF weights.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to every count. With 0, a feature that a class never had rules that class out.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that, with a warning.
+    fit_prior : bool, default=True
+        Take the priors from the data. If False they are uniform.
+    class_prior : array-like of shape (n_classes,), optional
+        Priors that override `fit_prior`.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The labels, their total weights and the logarithms of their priors.
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        Weighted counts, and log P(feature | class).
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+    """
+
+    def _scorer(self) -> LinearScorer:
+        return LinearScorer(self._finite_log_prob, self.class_log_prior_, False)
+
+
+class ComplementNB(_CountNB):
+    """Naive Bayes that describes each class by the counts of all the others.
+
+    It suits unbalanced text better than `MultinomialNB` (Rennie et al., 2003).
+
+    Parameters
+    ----------
+    alpha, force_alpha, fit_prior, class_prior
+        As in `MultinomialNB`. The priors enter the scores only if there is a single class.
+    norm : bool, default=False
+        Scale each class's weights to sum to 1.
+
+    Attributes
+    ----------
+    feature_all_ : ndarray of shape (n_features,)
+        Each feature's count over all classes.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weights, which are high for features that the other classes rarely have.
+    classes_, class_count_, class_log_prior_, feature_count_, n_features_in_, feature_names_in_
+        As in `MultinomialNB`.
+    """
+
+    _rules = {**DiscreteNB._rules, "norm": BOOLEAN}
+
+    def __init__(
+        self,
+        *,
+        alpha: float | ArrayLike = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: ArrayLike | None = None,
+        norm: bool = False,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.norm = norm
+
+    def _log_probabilities(self, alpha: Floats, totals: Floats) -> Floats:
+        self.feature_all_ = self.feature_count_.sum(axis=0)
+        others = _log_of_total(totals.sum() - totals + alpha.sum())
+        logs = log_shares(self.feature_all_ - self.feature_count_, alpha, others)
+        if not self.norm:
+            return np.negative(logs, out=logs)
+        np.maximum(logs, LOG_OF_ZERO, out=logs)
+        norms = logs.sum(axis=1, keepdims=True)
+        return np.divide(logs, np.where(norms < 0, norms, 1), out=logs)
+
+    def _scorer(self) -> LinearScorer:
+        if len(self.classes_) == 1:
+            return LinearScorer(self._finite_log_prob, self.class_log_prior_, False)
+        return LinearScorer(self._finite_log_prob, np.where(self.class_count_, 0, -np.inf), False)
+
+
+class BernoulliNB(_CountNB):
+    """Naive Bayes for features that are present or absent, where absence is evidence too.
+
+    Parameters
+    ----------
+    alpha, force_alpha, fit_prior, class_prior
+        As in `MultinomialNB`.
+    binarize : float or None, default=0.0
+        Values above this count as present. None takes X to hold 0 and 1 already.
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weight of the rows that have each feature, and log P(present | class).
+    classes_, class_count_, class_log_prior_, n_features_in_, feature_names_in_
+        As in `MultinomialNB`.
+    """
+
+    _rules = {**DiscreteNB._rules, "binarize": NONE | NON_NEGATIVE}
+
+    def __init__(
+        self,
+        *,
+        alpha: float | ArrayLike = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.binarize = binarize
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = False
+        return tags
+
+    def _binarize_sparse(self, X: Matrix) -> Matrix:
+        """Apply the threshold to sparse X. Kernels apply it to dense X as they read it."""
+        if self.binarize is None or isinstance(X, np.ndarray):
+            return X
+        check_finite(self, X)
+        X = without_repeats(X)
+        present = (X.data > self.binarize).astype(np.float64)
+        return type(X)((present, X.indices, X.indptr), shape=X.shape)
+
+    def _scored_rows(self, X: MatrixLike) -> Matrix:
+        return self._binarize_sparse(check_X(self, X, "later"))
+
+    def _sums(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
+        X = self._binarize_sparse(X)
+        return sums(X, labels, weights, len(self.classes_), self.binarize)[:2]
+
+    def _log_probabilities(self, alpha: Floats, totals: Floats) -> Floats:
+        if self.binarize is None and (
+            self.feature_count_.min() < 0
+            or (self.feature_count_ > (self.class_count_[:, None] + alpha) * (1 + 1e-9)).any()
+        ):
+            raise ValueError("With binarize=None, X must hold values from 0 to 1. Set binarize.")
+        rows = self.class_count_[:, None] + 2 * (alpha if np.ptp(alpha) else alpha[0])
+        logs = log_shares(self.feature_count_, alpha, np.zeros(len(totals)))
+        return np.subtract(logs, _log_of_total(rows), out=logs)
+
+    @derived
+    def _linear_form(self) -> tuple[Floats, Any]:
+        present = self._finite_log_prob
+        absent = np.exp(present)
+        np.maximum(np.subtract(1, absent, out=absent), 0, out=absent)
+        with np.errstate(divide="ignore"):
+            np.maximum(np.log(absent, out=absent), LOG_OF_ZERO, out=absent)
+        bias = self.class_log_prior_ + absent.sum(axis=1)
+        return np.subtract(present, absent, out=absent), bias
+
+    def _scorer(self) -> LinearScorer:
+        return LinearScorer(*self._linear_form, False, self.binarize)

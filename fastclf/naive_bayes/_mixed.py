@@ -1,0 +1,187 @@
+"""Naive Bayes on a table of numbers and categories."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._base import derived, require_shape
+from .._columns import code_tables, columns_of, encode_columns
+from .._ext.simd.scorers import GaussianScorer
+from .._ext.simd.scoring import RAW, Scorer
+from .._params import ARRAY, NON_NEGATIVE, NONE
+from .._scoring import quiet_log
+from .._typing import Array, Codes, Floats, Matrix, MatrixLike
+from .._validation import check_finite, overflow_error
+from ._base import NaiveBayes, Tally
+from ._categorical import (
+    add_tables,
+    categorical_scorer,
+    count_categories,
+    smoothed_log_probabilities,
+)
+from ._gaussian import (
+    SHARING,
+    Sharing,
+    class_moments,
+    class_priors,
+    combine_moments,
+    density_terms,
+    smoothed_variances,
+)
+
+
+class MixedNB(NaiveBayes):
+    """Naive Bayes that takes a data frame as it comes.
+
+    Numeric columns are Gaussian. Text, boolean and category columns are categorical. A missing
+    value, or a category that training never showed, is left out of the product.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to the count of every class and category.
+    priors : array-like of shape (n_classes,), optional
+        Class probabilities to use in place of the classes' shares of the data.
+    var_smoothing : float, default=1e-9
+        This share of each column's own variance is added to its variances, so that a column in
+        large units cannot blur the others.
+    shared_variance : {"classes", "features", "all"}, optional
+        As in `GaussianNB`.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+        The labels, their total weights and their prior probabilities.
+    is_categorical_ : ndarray of bool of shape (n_features,)
+    categories_ : list
+        Each categorical column's values, and None for each numeric column.
+    theta_, var_ : ndarray of shape (n_classes, n_numeric)
+        Means and smoothed variances of the numeric columns.
+    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each categorical column, the weighted counts and log P(category | class).
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+    """
+
+    _rules = {
+        "alpha": NON_NEGATIVE,
+        "priors": NONE | ARRAY,
+        "var_smoothing": NON_NEGATIVE,
+        "shared_variance": SHARING,
+    }
+    _takes_sparse = False
+
+    categories_: list[Array | None]
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        priors: ArrayLike | None = None,
+        var_smoothing: float = 1e-9,
+        shared_variance: Sharing = None,
+    ) -> None:
+        self.alpha = alpha
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+        self.shared_variance = shared_variance
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _training_rows(self, X: MatrixLike, first: bool) -> Matrix:
+        columns = columns_of(self, X, reset=first)
+        if first:
+            nominal = [c.holds_text_or_categories() or c.holds_booleans() for c in columns]
+            self.is_categorical_ = np.array(nominal)
+            self.categories_ = [np.empty(0, object) if flag else None for flag in nominal]
+        self.categories_ = [
+            None if known is None else _extended(known, column.categories())
+            for known, column in zip(self.categories_, columns, strict=True)
+        ]
+        return encode_columns(columns, code_tables(self.categories_))
+
+    def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
+        check_finite(self, X, allow_nan=True)
+        n_classes, numeric = len(self.classes_), np.flatnonzero(~self.is_categorical_)
+        moments = np.zeros((3, n_classes, len(numeric)))
+        for place, j in enumerate(numeric):
+            missing = np.isnan(X[:, j])
+            rows = ~missing if missing.any() else slice(None)
+            moments[:, :, place : place + 1] = class_moments(
+                X[rows, j, None], labels[rows], None if weights is None else weights[rows], n_classes
+            )
+        if not np.isfinite(moments).all():
+            raise overflow_error(self)
+        sizes = np.array([max(len(known), 1) for known in self.categories_ if known is not None])
+        codes = X[:, self.is_categorical_]
+        return *count_categories(codes, labels, weights, n_classes, sizes), moments
+
+    def _merge(self, first: Tally, second: Tally) -> Tally:
+        moments = np.stack(combine_moments(*np.stack([first[2], second[2]], axis=1)))
+        return first[0] + second[0], list(map(add_tables, first[1], second[1])), moments
+
+    def _tally_so_far(self) -> Tally:
+        return self.class_count_, self.category_count_, self._moments
+
+    def _adopt(self, tally: Tally) -> None:
+        self.class_count_, self.category_count_, self._moments = tally
+        self.class_prior_ = class_priors(self.priors, self.class_count_)
+        self.feature_log_prob_ = self.category_count_ and smoothed_log_probabilities(
+            self.category_count_, self.alpha
+        )
+        weights, means, _ = self._moments
+        total, overall_mean, squares = combine_moments(*self._moments)
+        overall_variance = squares / np.where(total > 0, total, 1)
+        variances = smoothed_variances(self._moments, 0, self.shared_variance)[0]
+        # A class that never showed a column borrows that column's overall distribution.
+        self.theta_ = np.where(weights > 0, means, overall_mean)
+        self.var_ = np.where(weights > 0, variances, overall_variance)
+        self.var_ += self.var_smoothing * overall_variance
+
+    @derived
+    def _parts(self) -> tuple[Any, list[tuple[Array, Scorer]]]:
+        """The code tables, and the scorer of each kind of column that the table has."""
+        no_bias = np.zeros(len(self.classes_))
+        parts: list[tuple[Array, Scorer]] = []
+        if self.theta_.size:
+            scales, offsets = density_terms(self.theta_, self.var_)
+            gaussians = GaussianScorer(self.theta_, scales, no_bias, offsets)
+            parts.append((~self.is_categorical_, gaussians))
+        if self.feature_log_prob_:
+            tables = categorical_scorer(self.feature_log_prob_, no_bias)
+            parts.append((self.is_categorical_, tables))
+        return code_tables(self.categories_), parts
+
+    def _scored_rows(self, X: MatrixLike) -> Matrix:
+        tables, parts = self._parts
+        X = encode_columns(columns_of(self, X, reset=False), tables)
+        check_finite(self, X, allow_nan=True)
+        prior = quiet_log(self.class_prior_ * (self.class_count_ > 0))
+        return prior + sum(scorer.evaluate(X[:, columns], RAW)[0] for columns, scorer in parts)
+
+    def _scorer(self) -> Scorer:
+        return Scorer(len(self.classes_))
+
+    def _explain_non_finite(self, X: Matrix) -> None:
+        """The table was checked before it was scored, and a score of -inf is legitimate."""
+
+    def _check_state(self) -> None:
+        n_classes = len(self.classes_)
+        require_shape("is_categorical_", self.is_categorical_, self.n_features_in_)
+        require_shape("class_prior_", self.class_prior_, n_classes)
+        for name in ("theta_", "var_"):
+            require_shape(name, getattr(self, name), n_classes, (~self.is_categorical_).sum())
+        known = [categories for categories in self.categories_ if categories is not None]
+        for categories, table in zip(known, self.feature_log_prob_, strict=True):
+            require_shape("feature_log_prob_", table, n_classes, max(len(categories), 1))
+
+
+def _extended(known: Array, found: Array) -> Array:
+    """Append the new categories, so that the codes of earlier batches keep their meaning."""
+    seen = set(known)
+    return np.concatenate([known, found[np.array([v not in seen for v in found], dtype=bool)]])

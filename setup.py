@@ -1,0 +1,110 @@
+"""Compile the kernels: `_ext/*.pyx` once, and `_ext/simd/*.pyx` once per instruction set.
+
+FASTCLF_BUILD_ISA=v4,v3 builds only those variants. FASTCLF_CHECKED=1 adds bounds checks,
+AddressSanitizer and UBSan.
+"""
+
+import copy
+import os
+import platform
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+KERNELS = Path("fastclf/_ext")
+SIMD = KERNELS / "simd"
+SHARED_UTILITY = "fastclf._ext._cython_utility"
+CHECKED = os.environ.get("FASTCLF_CHECKED") == "1"
+GENERATED = Path("build", "checked" if CHECKED else "release")
+
+VARIANTS: dict[str, list[str]] = {"baseline": []}
+if platform.machine() == "x86_64":
+    VARIANTS["v3"] = ["-march=x86-64-v3"]
+    VARIANTS["v4"] = ["-march=x86-64-v4", "-mavx512vnni", "-mprefer-vector-width=512"]
+if chosen := os.environ.get("FASTCLF_BUILD_ISA"):
+    VARIANTS = {name: VARIANTS[name] for name in chosen.split(",")}
+
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
+FLAGS = [
+    *(["-O1", "-g1"] if CHECKED else ["-O3", "-g0"]),
+    # Only an explicit multiply_add() may fuse, so everything else is the same in every variant.
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-strict-aliasing",
+    "-fno-wrapv",
+    *SANITIZERS,
+]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def extension(name: str, source: Path) -> Extension:
+    return Extension(
+        name,
+        [str(source)],
+        depends=[str(SIMD / "simd.h")],
+        include_dirs=[str(SIMD), np.get_include()],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            # Tiles keep their sums in registers only if their helpers really are inlined.
+            ("CYTHON_INLINE", "inline __attribute__((always_inline))"),
+        ],
+        extra_compile_args=FLAGS,
+        extra_link_args=SANITIZERS,
+    )
+
+
+def variant_of(module: Extension, variant: str) -> Extension:
+    """Return `module` as it is built into the folder `simd/<variant>`."""
+    # Object files are named after their sources, so each variant needs a copy of its own.
+    generated = Path(module.sources[0])
+    source = GENERATED / variant / generated.name
+    source.parent.mkdir(exist_ok=True)
+    if not source.exists() or source.read_bytes() != generated.read_bytes():
+        source.write_bytes(generated.read_bytes())
+    built = copy.copy(module)
+    built.name = module.name.replace(".simd.", f".simd.{variant}.")
+    built.sources = [str(source)]
+    built.extra_compile_args = FLAGS + VARIANTS[variant]
+    return built
+
+
+def kernels() -> list[Extension]:
+    GENERATED.mkdir(parents=True, exist_ok=True)
+    modules = [extension(SHARED_UTILITY, GENERATED / "_cython_utility.c")]
+    for path in sorted(KERNELS.rglob("*.pyx")):
+        modules.append(extension(".".join(path.with_suffix("").parts), path))
+    built = []
+    for module in cythonize(
+        modules,
+        build_dir=str(GENERATED),
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED_UTILITY,
+        nthreads=os.cpu_count(),
+    ):
+        if ".simd." in module.name:
+            built += [variant_of(module, variant) for variant in VARIANTS]
+        else:
+            built.append(module)
+    for variant in VARIANTS:
+        (SIMD / variant).mkdir(exist_ok=True)  # an in-place build does not create folders
+    return built
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=kernels(),
+        options={
+            "build": {"build_base": str(GENERATED)},
+            "build_ext": {"parallel": os.cpu_count()},
+        },
+    )
