@@ -69,6 +69,17 @@ def encode_labels(y: Array) -> tuple[Array, Codes]:
     return classes, labels
 
 
+def labels_among(classes: Array, y: Array) -> Codes:
+    """Return each label's index in `classes`."""
+    present, labels = encode_labels(y)
+    index = {name: k for k, name in enumerate(classes.tolist())}
+    if unknown := [name for name in present.tolist() if name not in index]:
+        raise ValueError(
+            f"The target label(s) {unknown} in y do not exist in the initial classes {classes}"
+        )
+    return np.array([index[name] for name in present.tolist()], np.int32)[labels]
+
+
 def check_y(estimator: Any, y: ArrayLike | None, n_rows: int, multi_output: bool = False) -> Array:
     """Return y as one label per row or, if `multi_output` allows, one row of labels per row."""
     if y is None:

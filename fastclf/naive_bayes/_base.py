@@ -12,8 +12,15 @@ from .._base import fitting
 from .._ext.simd.scoring import RAW
 from .._params import ARRAY, BOOLEAN, NON_NEGATIVE, NONE
 from .._scoring import SoftmaxClassifier, quiet_log
-from .._targets import check_labels, check_weights, check_y, encode_labels, label_array
-from .._typing import Array, Codes, Floats, Matrix, MatrixLike
+from .._targets import (
+    check_labels,
+    check_weights,
+    check_y,
+    encode_labels,
+    label_array,
+    labels_among,
+)
+from .._typing import Codes, Floats, Matrix, MatrixLike
 from .._validation import check_training_X, check_X
 
 #: Sufficient statistics of some rows. Each model chooses its own.
@@ -128,17 +135,6 @@ class NaiveBayes(SoftmaxClassifier):
         tally = self._tally(X, labels, check_weights(sample_weight, len(labels), not first))
         self._adopt(tally if first else self._merge(self._tally_so_far(), tally))
         return self
-
-
-def labels_among(classes: Array, y: Array) -> Codes:
-    """Return each label's index in `classes`."""
-    present, labels = encode_labels(y)
-    index = {name: k for k, name in enumerate(classes.tolist())}
-    if unknown := [name for name in present.tolist() if name not in index]:
-        raise ValueError(
-            f"The target label(s) {unknown} in y do not exist in the initial classes {classes}"
-        )
-    return np.array([index[name] for name in present.tolist()], np.int32)[labels]
 
 
 def check_priors(priors: ArrayLike, n_classes: int, must_sum_to_one: bool) -> Floats:

@@ -131,7 +131,7 @@ cdef class Rows:
     cdef const double* block(
         self, Py_ssize_t start, Py_ssize_t count, double* buffer
     ) noexcept nogil:
-        """Return adjacent dense rows: in place if they are plain, and in `buffer` if not."""
+        """Return adjacent rows, dense: in place if they are plain, and in `buffer` if not."""
         cdef const char* first
         cdef Py_ssize_t i, at, d = self.d
         if self.sparse:
@@ -154,7 +154,7 @@ cdef class Rows:
         self, const int32_t* chosen, Py_ssize_t start, Py_ssize_t count, const double* centre,
         double* out, Py_ssize_t width,
     ) noexcept nogil:
-        """Write dense rows, less `centre` if given, as d columns of `width` values.
+        """Write rows, less `centre` if given, as d columns of `width` values.
 
         The rows are chosen[start:start + count], or that range itself if `chosen` is NULL.
         `width` is a whole number of vectors, and the room past `count` is zeroed.
@@ -162,8 +162,16 @@ cdef class Rows:
         cdef double strip[DOUBLES * STRIP]
         cdef const char* source[DOUBLES]
         cdef const double* row[DOUBLES]
-        cdef Py_ssize_t group, piece, i, j, size
-        if not chosen and self.row_step == self.item_size:
+        cdef Py_ssize_t group, piece, i, j, at, size
+        if self.sparse:
+            for j in range(self.d):
+                for i in range(count):
+                    out[j * width + i] = -centre[j] if centre else 0
+            for i in range(count):
+                j = chosen[start + i] if chosen else start + i
+                for at in range(self.indptr[j], self.indptr[j + 1]):
+                    out[self.indices[at] * width + i] += self.values[at]
+        elif not chosen and self.row_step == self.item_size:
             for j in range(self.d):
                 self.read(self.data + start * self.row_step + j * self.column_step,
                           self.row_step, count, out + j * width)

@@ -1,0 +1,223 @@
+"""Explicit Hessians of linear models, and their factorisation."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+from scipy.linalg.cython_lapack cimport dpotrf
+
+from ..arrays cimport doubles, new_matrix
+from ..memory cimport allocate, clamp, pieces, round_up
+from ..pool cimport Job, poll
+from .design cimport Design
+from .products cimport add_inner_products
+from .rows cimport Rows
+from .vectors cimport DOUBLES, add_scaled, dot
+
+cnp.import_array()
+
+
+cdef class Gram(Job):
+    cdef Design design
+    cdef const int32_t* rows
+    cdef const double* factors
+    cdef const double* weights
+    cdef const double* shares
+    cdef double* tables  # part, pair of classes, column, column
+    cdef Py_ssize_t n_rows, classes, n_parts, width
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t size = self.design.d + 1, classes = self.classes, width, count, i, j, k, row
+        cdef Py_ssize_t start = self.n_rows * index // self.n_parts, other
+        cdef Py_ssize_t stop = self.n_rows * (index + 1) // self.n_parts
+        cdef double* panel = <double*>allocate(
+            (size + 2 + (size + classes) * (classes > 1)) * self.width, sizeof(double)
+        )
+        cdef double* weight = panel + size * self.width
+        cdef double* factor = weight + self.width
+        cdef double* share = factor + self.width
+        cdef double* table
+        try:
+            while start < stop:
+                poll()
+                count = min(self.width, stop - start)
+                width = round_up(count, DOUBLES)
+                self.design.X.panel(self.rows, start, count, self.design.origin, panel, width)
+                for i in range(width):
+                    j = start + min(i, count - 1)
+                    row = self.rows[j] if self.rows else j
+                    panel[(size - 1) * width + i] = self.design.intercept
+                    weight[i] = (i < count) * self.weights[row] * (
+                        self.factors[j] if self.rows else 1
+                    )
+                    for k in range(classes if self.shares else 0):
+                        share[k * width + i] = self.shares[k * self.design.n_padded + row]
+                table = self.tables + index * classes * (classes + 1) // 2 * size * size
+                if not self.shares:
+                    for i in range(width):
+                        factor[i] = sqrt(weight[i])
+                    add_scaled_square(panel, factor, panel, size, width, table)
+                for k in range(classes if self.shares else 0):
+                    for other in range(k + 1):
+                        for i in range(width):
+                            factor[i] = (weight[i] * share[k * width + i]
+                                         * ((k == other) - share[other * width + i]))
+                        add_scaled_square(panel, factor, share + classes * self.width, size, width,
+                                          table)
+                        table += size * size
+                start += count
+        finally:
+            free(panel)
+        return 0
+
+
+cdef void add_scaled_square(
+    const double* panel, const double* factor, double* scaled, Py_ssize_t size, Py_ssize_t width,
+    double* table,
+) noexcept nogil:
+    # Adds the lower triangle of scaled @ panel.T. If `scaled` is `panel`, the factor acts twice.
+    cdef Py_ssize_t i, j
+    for j in range(size):
+        for i in range(width):
+            scaled[j * width + i] = panel[j * width + i] * factor[i]
+    add_inner_products(scaled, size, panel, size, width, True, table, size)
+
+
+def gram(Design design, weights, shares=None, const int32_t[::1] rows=None, factors=None):
+    """Return sum_i weights[i] * x_i x_i^T over the design's rows, or over `rows` times `factors`.
+
+    With `shares` p, each term is multiplied out with diag(p_i) - p_i p_i^T, and the entry for
+    column j and class k is number j * n_classes + k.
+    """
+    cdef Gram job = Gram.__new__(Gram)
+    cdef Py_ssize_t size = design.d + 1, classes = 1 if shares is None else len(shares)
+    cdef Py_ssize_t cells = classes * (classes + 1) // 2 * size * size, part
+    job.design, job.classes, job.n_rows = design, classes, design.n
+    job.weights = doubles(weights, design.n_padded)
+    if shares is not None:
+        job.shares = doubles(shares, classes * design.n_padded)
+    if rows is not None:
+        job.n_rows = rows.shape[0]
+        if job.n_rows:
+            job.rows, job.factors = &rows[0], doubles(factors, job.n_rows)
+    job.width = 264 if size > 8 else 136  # not a power of two, or columns would share cache sets
+    job.n_parts = clamp(
+        job.n_rows * (cells + 32 * size) >> 20, 1,
+        min(pieces(job.n_rows + 1, 2 * job.width), clamp((1 << 21) // cells, 2, 16)),
+    )
+    cdef cnp.ndarray tables = new_matrix(job.n_parts, cells, True)
+    cdef cnp.ndarray result = new_matrix(size * classes, size * classes, False)
+    job.tables = <double*>tables.data
+    with nogil:
+        job.run(job.n_parts)
+        for part in range(1, job.n_parts):
+            add_scaled(job.tables, 1, job.tables + part * cells, cells)
+        unfold(job.tables, size, classes, <double*>result.data)
+    return result
+
+
+cdef void unfold(
+    const double* table, Py_ssize_t size, Py_ssize_t classes, double* out
+) noexcept nogil:
+    cdef Py_ssize_t a, b, k, other, step = size * classes
+    cdef double value
+    for k in range(classes):
+        for other in range(k + 1):
+            for a in range(size):
+                for b in range(size):
+                    value = table[max(a, b) * size + min(a, b)]
+                    out[(a * classes + k) * step + b * classes + other] = value
+                    if k != other:
+                        out[(a * classes + other) * step + b * classes + k] = value
+            table += size * size
+
+
+def sparse_moments(Design design, const double[::1] weights):
+    """Return the weighted sums of each centred column of a sparse design, and of its squares."""
+    cdef Rows columns = design.columns()
+    cdef double[:, ::1] found = np.empty((2, design.d))
+    cdef double total = np.sum(weights), rest, first, second, x, weight
+    cdef Py_ssize_t j, at
+    with nogil:
+        for j in range(design.d):
+            rest, first, second = total, 0, 0
+            for at in range(columns.indptr[j], columns.indptr[j + 1]):
+                x, weight = columns.values[at] - design.origin[j], weights[columns.indices[at]]
+                rest, first, second = rest - weight, first + weight * x, second + weight * x * x
+            x = -design.origin[j]
+            rest = rest if rest > 1e-13 * total else 0
+            found[0, j], found[1, j] = first + rest * x, second + rest * x * x
+    return np.asarray(found)
+
+
+cdef class Cholesky:
+    """Solves with a positive semi-definite `matrix` plus ridge[j] on each of column j's entries.
+
+    Scaling to a unit diagonal makes the columns' units irrelevant. A little is then added to the
+    diagonal, so that collinear columns still give a direction of descent. Where a matrix has
+    several classes for each column and `gauge` is set, adding the same to every class is taken
+    to change nothing, and solutions have no part in that direction.
+    """
+
+    cdef cnp.ndarray storage
+    cdef double* factor
+    cdef double* scale
+    cdef int size
+
+    def __init__(self, cnp.ndarray matrix, cnp.ndarray ridge, bint gauge=False):
+        cdef int size = matrix.shape[0], info = 1
+        cdef Py_ssize_t classes = size // ridge.shape[0], a, b, first
+        cdef const double* H = doubles(matrix, <Py_ssize_t>size * size)
+        cdef const double* extra = doubles(ridge, size // classes)
+        cdef double jitter = 1e-15 * size, diagonal
+        self.size, self.storage = size, new_matrix(size + 1, size, False)
+        self.factor = <double*>self.storage.data
+        self.scale = self.factor + <Py_ssize_t>size * size
+        gauge = gauge and classes > 1
+        with nogil:
+            for a in range(size):
+                diagonal = H[a * size + a]
+                if gauge:  # one scale for a column's classes keeps the gauge direction simple
+                    diagonal, first = 0, a - a % classes
+                    for b in range(first, first + classes):
+                        diagonal += H[b * size + b] / classes
+                diagonal += extra[a // classes]
+                self.scale[a] = 1 / sqrt(diagonal) if diagonal > 1e-290 else 1
+            while info and jitter < 1e3:
+                for a in range(size):
+                    for b in range(a + 1):
+                        self.factor[a * size + b] = H[a * size + b] * self.scale[a] * self.scale[b]
+                    self.factor[a * size + a] += (
+                        extra[a // classes] * self.scale[a] * self.scale[a] + jitter
+                    )
+                    for b in range(a - a % classes, a + 1 if gauge else 0):
+                        self.factor[a * size + b] += 1.0 / classes
+                dpotrf(b"U", &size, self.factor, &size, &info)
+                jitter *= 100
+        if info:
+            raise FloatingPointError("The Hessian is not finite.")
+
+    def solve(self, cnp.ndarray right):
+        """Return the solution, for one right-hand side or for a column of each of several."""
+        cdef Py_ssize_t size = self.size, sides = cnp.PyArray_SIZE(right) // size, a, side
+        cdef const double* b = doubles(right, size * sides)
+        cdef cnp.ndarray result = cnp.PyArray_EMPTY(right.ndim, right.shape, cnp.NPY_DOUBLE, 0)
+        cdef cnp.ndarray work = new_matrix(sides, size, False)
+        cdef const double* line
+        cdef double* x
+        with nogil:
+            for a in range(size):
+                line = self.factor + a * size
+                for side in range(sides):
+                    x = <double*>work.data + side * size
+                    x[a] = (b[a * sides + side] * self.scale[a] - dot(line, x, a)) / line[a]
+            for a in range(size - 1, -1, -1):
+                line = self.factor + a * size
+                for side in range(sides):
+                    x = <double*>work.data + side * size
+                    x[a] /= line[a]
+                    add_scaled(x, -x[a], line, a)
+                    (<double*>result.data)[a * sides + side] = x[a] * self.scale[a]
+        return result

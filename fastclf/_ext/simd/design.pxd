@@ -1,0 +1,14 @@
+cimport numpy as cnp
+
+from ..pool cimport Job
+from .rows cimport Rows
+
+
+cdef class Design:
+    cdef readonly object matrix, centre
+    cdef readonly double intercept
+    cdef readonly Py_ssize_t n, d, n_padded, entries_per_row
+    cdef Rows X, transposed
+    cdef const double* origin
+
+    cdef Job start(self, cnp.ndarray theta)

@@ -1,0 +1,166 @@
+"""Dual coordinate descent for linear SVMs, which suits wide, well-scaled data.
+
+Two classes follow Hsieh et al. (2008), and several follow Keerthi et al. (2008). Rows that look
+settled are set aside, and all are checked again before stopping.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint64_t
+
+from ..draws cimport draw_below
+from ..pool cimport poll
+from .products cimport Strided
+from .rows cimport Rows
+from .sparse_products cimport sparse_dot, weigh_sparse_row
+from .vectors cimport add_scaled, dot, prefetch
+
+
+cdef class Descent:
+    """The sweep over rows that both problems share. theta is (d + 1, n_scores)."""
+
+    cdef Rows X
+    cdef const int32_t[::1] labels
+    cdef const double[::1] costs, norms
+    cdef double intercept
+    cdef double[:, ::1] weights, alpha
+    cdef double[::1] buffer
+    cdef readonly object theta, multipliers
+    cdef double worst, last_worst
+
+    def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores):
+        self.X, self.norms, self.labels, self.costs = Rows(X), norms, labels, costs
+        self.intercept = intercept
+        self.weights = self.theta = np.zeros((self.X.d + 1, n_scores))
+        self.alpha = self.multipliers = np.zeros((self.X.n, n_scores))
+        self.buffer = np.empty(3 * n_scores + (0 if self.X.sparse else self.X.d))
+
+    cdef bint improve(self, Py_ssize_t i) noexcept nogil:
+        """Optimise row i's multipliers and update `worst`. Return False to set the row aside."""
+        return False
+
+    def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
+        """Return the number of sweeps, and whether no violation is above the tolerance."""
+        cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
+        cdef Py_ssize_t n = order.shape[0], active = n, sweeps = 0, at, other, kept, upcoming
+        cdef double recheck = 0.1
+        cdef bint converged = False, complete
+        self.last_worst = INFINITY
+        with nogil:
+            while sweeps < most_sweeps and not converged:
+                sweeps, self.worst, kept, complete = sweeps + 1, 0, 0, active == n
+                for at in range(active):
+                    other = at + draw_below(&seed, active - at)
+                    order[at], order[other] = order[other], order[at]
+                for at in range(active):
+                    if self.X.sparse and at + 2 < active:
+                        upcoming = self.X.indptr[order[at + 2]]
+                        prefetch(self.X.indices + upcoming)
+                        prefetch(self.X.values + upcoming)
+                    if self.improve(order[at]):
+                        order[kept], order[at] = order[at], order[kept]
+                        kept += 1
+                    if at % 1024 == 0:
+                        poll()
+                active, self.last_worst = kept, self.worst
+                converged = complete and self.worst <= tolerance
+                if self.worst <= max(tolerance, recheck):
+                    active, recheck = n, self.worst / 30
+        return sweeps, converged
+
+
+cdef class TwoClassDescent(Descent):
+    """For the hinge loss or, if `squared`, its square."""
+
+    cdef public bint squared
+
+    cdef bint improve(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t at, first = 0, count = 0, d = self.X.d
+        cdef double* w = &self.weights[0, 0]
+        cdef const double* x = NULL
+        cdef double sign = 2 * self.labels[i] - 1, old = self.alpha[i, 0], score, slope, new
+        cdef double cap = INFINITY if self.squared else self.costs[i]
+        cdef double extra = 0.5 / self.costs[i] if self.squared else 0
+        if self.X.sparse:
+            first, count = self.X.indptr[i], self.X.indptr[i + 1] - self.X.indptr[i]
+            score = sparse_dot(self.X.indices + first, self.X.values + first, count, w, 1)
+        else:
+            x = self.X.block(i, 1, &self.buffer[3])
+            score = dot(x, w, d)
+        slope = sign * (score + self.intercept * w[d]) - 1 + extra * old
+        if old == 0 and slope >= 0:
+            return slope <= self.last_worst
+        if old == cap and slope <= 0:
+            return -slope <= self.last_worst
+        self.worst = max(self.worst, slope, -slope)
+        new = min(max(old - slope / max(self.norms[i] + extra, 1e-300), 0), cap)
+        self.alpha[i, 0] = new
+        cdef double move = sign * (new - old)
+        w[d] += move * self.intercept
+        if self.X.sparse:
+            for at in range(first, first + count):
+                w[self.X.indices[at]] += move * self.X.values[at]
+        else:
+            add_scaled(w, move, x, d)
+        return True
+
+
+cdef class MulticlassDescent(Descent):
+    """For Crammer and Singer's loss. Row i adds (costs[i] * [k == label] - alpha[i, k]) * x_i."""
+
+    def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores):
+        super().__init__(X, norms, labels, costs, intercept, n_scores)
+        self.multipliers[np.arange(len(labels)), labels] = costs
+
+    cdef bint improve(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t classes = self.weights.shape[1], d = self.X.d, first = 0, count = d
+        cdef Py_ssize_t at, k, size, last_size = classes + 1, n_held = 0
+        cdef double* w = &self.weights[0, 0]
+        cdef double* gain = &self.buffer[0]
+        cdef double* alpha = &self.alpha[i, 0]
+        cdef const double* x
+        cdef double top = -INFINITY, lowest_held = INFINITY, best_other = -INFINITY, level, mass
+        if self.X.sparse:
+            first, count = self.X.indptr[i], self.X.indptr[i + 1] - self.X.indptr[i]
+            x = self.X.values + first
+            weigh_sparse_row(self.X.indices + first, x, count, Strided(w, 1, classes), classes,
+                             gain)
+        else:
+            x = self.X.block(i, 1, &self.buffer[3 * classes])
+            for k in range(classes):
+                gain[k] = 0
+            for at in range(d):
+                add_scaled(gain, x[at], w + at * classes, classes)
+        for k in range(classes):
+            gain[k] += self.intercept * w[d * classes + k] + (k != self.labels[i])
+            top = max(top, gain[k])
+            if alpha[k] > 0:
+                lowest_held, n_held = min(lowest_held, gain[k]), n_held + 1
+            else:
+                best_other = max(best_other, gain[k])
+        if top == lowest_held:
+            return n_held > 1 or top - best_other <= self.last_worst
+        self.worst = max(self.worst, top - lowest_held)
+        # The new multipliers are a projection onto the simplex, by Michelot's method.
+        for k in range(classes):
+            gain[k] = alpha[k] + (gain[k] - top) / max(self.norms[i], 1e-100)
+        level = -self.costs[i]
+        while True:
+            size, mass = 0, 0
+            for k in range(classes):
+                if gain[k] > level:
+                    size, mass = size + 1, mass + gain[k]
+            if size >= last_size or not size:
+                break
+            level, last_size = (mass - self.costs[i]) / size, size
+        for k in range(classes):
+            mass = alpha[k] - max(gain[k] - level, 0)
+            if mass:
+                alpha[k] = max(gain[k] - level, 0)
+                w[d * classes + k] += mass * self.intercept
+                for at in range(count):
+                    w[(self.X.indices[first + at] if self.X.sparse else at) * classes + k] += (
+                        mass * x[at]
+                    )
+        return True

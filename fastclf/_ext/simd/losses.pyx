@@ -1,0 +1,353 @@
+"""Losses of linear models, as maps from a block of scores to their derivatives.
+
+Each loss leaves behind what its Hessian needs. For one score per row that is `curvature`. For
+several, a row's Hessian is curvature * (diag(p) - p p^T), with p in `shares`.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint64_t
+from libc.stdlib cimport free
+
+from ..arrays cimport doubles, new_matrix
+from ..draws cimport draw_fraction
+from ..memory cimport allocate, pieces, round_up
+from ..pool cimport Job
+from .elementary cimport vexp, vlog1p
+from .vectors cimport (
+    DOUBLES, absolute, lane_sum, less_bits, load, maximum, minimum, multiply_add, splat, store,
+    vdouble, where_less,
+)
+
+cnp.import_array()
+
+
+cdef class RowMap:
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        """Replace the runs of `width` scores by derivatives, and return the rows' total loss.
+
+        `count` is a whole number of vectors, and may reach into the padding.
+        """
+        return 0
+
+
+cdef class Given(RowMap):
+    """Derivatives that are already known, as (n_scores, n_padded)."""
+
+    cdef const double[:, ::1] planes
+
+    def __init__(self, planes):
+        self.planes = planes
+        self.n_scores, self.n_padded = planes.shape
+
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        cdef Py_ssize_t i, k
+        for k in range(self.n_scores):
+            for i in range(count):
+                scores[k * width + i] = self.planes[k, start + i]
+        return 0
+
+
+cdef class Loss(RowMap):
+    """A weighted sum over rows. With one score, label 1 is the positive class."""
+
+    cdef readonly cnp.ndarray curvature, importance, shares
+    cdef cnp.ndarray storage
+    cdef double* target  # the label, or with one score its sign
+    cdef double* weight
+    cdef double* second
+    cdef double* trace
+    cdef double* share
+
+    def __init__(self, const int32_t[::1] labels, weights, Py_ssize_t n_scores):
+        cdef Py_ssize_t i
+        self.n, self.n_scores = labels.shape[0], n_scores
+        self.n_padded = round_up(self.n, LONGEST_BLOCK)
+        self.storage = new_matrix(3 if n_scores == 1 else 4 + n_scores, self.n_padded, True)
+        self.target = <double*>self.storage.data
+        self.weight, self.second = self.target + self.n_padded, self.target + 2 * self.n_padded
+        self.importance = self.curvature = self.storage[2]
+        if n_scores > 1:
+            self.importance, self.shares = self.storage[3], self.storage[4:]
+            self.trace, self.share = self.second + self.n_padded, self.second + 2 * self.n_padded
+        cdef const double* given = NULL if weights is None else doubles(weights, self.n)
+        with nogil:
+            for i in range(self.n):
+                self.target[i] = labels[i] if n_scores > 1 else 2 * labels[i] - 1
+                self.weight[i] = given[i] if given else 1
+
+    def hessian(self):
+        """Return the map that multiplies scores by each row's Hessian."""
+        cdef Hessian product = Hessian.__new__(Hessian)
+        product.loss, product.n_scores, product.n_padded = self, self.n_scores, self.n_padded
+        return product
+
+    def along(self, scores, change, double t):
+        """Return the loss at scores + t * change, and its derivative in t."""
+        cdef Line job = Line.__new__(Line)
+        cdef Py_ssize_t n_chunks = pieces(self.n, LINE_CHUNK)
+        job.loss, job.t = self, t
+        job.scores = doubles(scores, self.n_scores * self.n_padded)
+        job.change = doubles(change, self.n_scores * self.n_padded)
+        cdef cnp.ndarray found = new_matrix(n_chunks, 2, False)
+        job.found = <double*>found.data
+        with nogil:
+            job.run(n_chunks)
+        cdef Py_ssize_t i
+        cdef double value = 0, slope = 0
+        for i in range(n_chunks):
+            value, slope = value + job.found[2 * i], slope + job.found[2 * i + 1]
+        return value, slope
+
+
+cdef enum:
+    LINE_CHUNK = 16 * LONGEST_BLOCK
+    LINE_BLOCK = 64
+
+
+cdef class Line(Job):
+    cdef Loss loss
+    cdef const double* scores
+    cdef const double* change
+    cdef double* found
+    cdef double t
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t start = index * LINE_CHUNK, i, k, at, classes = self.loss.n_scores
+        cdef double* block = <double*>allocate(classes * LINE_BLOCK, sizeof(double))
+        cdef double value = 0
+        cdef vdouble slope = splat(0)
+        while start < min((index + 1) * LINE_CHUNK, self.loss.n):
+            for k in range(classes):
+                at = k * self.loss.n_padded + start
+                for i in range(LINE_BLOCK):
+                    block[k * LINE_BLOCK + i] = self.scores[at + i] + self.t * self.change[at + i]
+            value += self.loss.apply(start, LINE_BLOCK, block, LINE_BLOCK)
+            for k in range(classes):
+                at = k * self.loss.n_padded + start
+                for i in range(LINE_BLOCK // DOUBLES):
+                    slope = multiply_add(load(block + k * LINE_BLOCK + i * DOUBLES),
+                                         load(self.change + at + i * DOUBLES), slope)
+            start += LINE_BLOCK
+        self.found[2 * index], self.found[2 * index + 1] = value, lane_sum(slope)
+        free(block)
+        return 0
+
+
+cdef class Hessian(RowMap):
+    cdef Loss loss
+
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        cdef Py_ssize_t v, k, i
+        cdef vdouble mean, curvature
+        cdef const double* share
+        for v in range(count // DOUBLES):
+            i = v * DOUBLES
+            curvature = load(self.loss.second + start + i)
+            if self.n_scores == 1:
+                store(scores + i, curvature * load(scores + i))
+                continue
+            mean, share = splat(0), self.loss.share + start + i
+            for k in range(self.n_scores):
+                mean = multiply_add(load(share + k * self.n_padded), load(scores + k * width + i),
+                                    mean)
+            for k in range(self.n_scores):
+                store(scores + k * width + i, curvature * load(share + k * self.n_padded)
+                      * (load(scores + k * width + i) - mean))
+        return 0
+
+
+cdef class Logistic(Loss):
+    """log(1 + exp(-margin))."""
+
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        cdef vdouble sign, weight, margin, odds, likelier, total = splat(0)
+        cdef Py_ssize_t v, i
+        for v in range(count // DOUBLES):
+            i = start + v * DOUBLES
+            sign, weight = load(self.target + i), load(self.weight + i)
+            margin = sign * load(scores + v * DOUBLES)
+            odds = vexp(-absolute(margin))
+            likelier = splat(1) / (splat(1) + odds)
+            total = multiply_add(weight, vlog1p(odds) - minimum(splat(0), margin), total)
+            store(scores + v * DOUBLES,
+                  -sign * weight * where_less(margin, splat(0), likelier, odds * likelier))
+            store(self.second + i, weight * odds * likelier * likelier)
+        return lane_sum(total)
+
+
+cdef inline vdouble where_equal(vdouble label, double k, vdouble yes, vdouble no) noexcept nogil:
+    return where_less(absolute(label - splat(k)), splat(0.5), yes, no)
+
+
+cdef class Softmax(Loss):
+    """log(sum_k exp(score_k)) - score_label."""
+
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        cdef vdouble label, weight, top, gap, term, own_gap, own, others, inverse, spread
+        cdef vdouble total = splat(0)
+        cdef Py_ssize_t v, i, k
+        cdef double* z
+        for v in range(count // DOUBLES):
+            i, z = start + v * DOUBLES, scores + v * DOUBLES
+            label, weight, top = load(self.target + i), load(self.weight + i), load(z)
+            for k in range(1, self.n_scores):
+                top = maximum(top, load(z + k * width))
+            # The label's own term is kept apart, so that 1 - p keeps its digits when p is near 1.
+            own_gap = own = others = spread = splat(0)
+            for k in range(self.n_scores):
+                gap = load(z + k * width) - top
+                term = vexp(gap)
+                store(z + k * width, term)
+                own_gap, own = where_equal(label, k, gap, own_gap), where_equal(label, k, term, own)
+                others = others + where_equal(label, k, splat(0), term)
+            total = multiply_add(weight, vlog1p(absolute(own - splat(1) + others)) - own_gap, total)
+            inverse = splat(1) / (own + others)
+            for k in range(self.n_scores):
+                term = load(z + k * width) * inverse
+                store(self.share + k * self.n_padded + i, term)
+                store(z + k * width, weight * where_equal(label, k, -others * inverse, term))
+                spread = multiply_add(term, splat(1) - term, spread)
+            store(self.second + i, weight)
+            store(self.trace + i, weight * spread)
+        return lane_sum(total)
+
+
+cdef class Hinge(Loss):
+    """The hinge loss, smoothed about multipliers as the augmented Lagrangian has it.
+
+    With s = 1 - margin and m = `anchors`, a row's loss is the maximum over 0 <= a <= cap of
+    a * s - (a - m)**2 / (2 * stiffness). Evaluation leaves that a in `multipliers`. With no cap
+    and anchors at 0 it is the squared hinge loss, times stiffness / 2.
+    """
+
+    cdef readonly cnp.ndarray anchors, multipliers
+    cdef public double stiffness
+    cdef double cap
+
+    def __init__(self, labels, weights, Py_ssize_t n_scores, double stiffness, double cap):
+        super().__init__(labels, weights, n_scores)
+        self.anchors = new_matrix(n_scores, self.n_padded, True)
+        self.multipliers = new_matrix(n_scores, self.n_padded, True)
+        self.stiffness, self.cap = stiffness, cap
+
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        cdef vdouble sign, weight, slack, anchor, wanted, a, total = splat(0)
+        cdef vdouble stiffness = splat(self.stiffness), give = splat(0.5 / self.stiffness)
+        cdef Py_ssize_t v, i
+        for v in range(count // DOUBLES):
+            i = start + v * DOUBLES
+            sign, weight = load(self.target + i), load(self.weight + i)
+            slack = splat(1) - sign * load(scores + v * DOUBLES)
+            anchor = load(<double*>self.anchors.data + i)
+            wanted = multiply_add(stiffness, slack, anchor)
+            a = minimum(splat(self.cap), maximum(splat(0), wanted))
+            total = multiply_add(weight, a * slack - (a - anchor) * (a - anchor) * give, total)
+            store(scores + v * DOUBLES, -sign * weight * a)
+            store(<double*>self.multipliers.data + i, a)
+            store(self.second + i, where_less(
+                splat(0), minimum(wanted, splat(self.cap) - wanted), weight * stiffness, splat(0)
+            ))
+        return lane_sum(total)
+
+
+cdef class MulticlassHinge(Hinge):
+    """Crammer and Singer's loss, max_k(score_k + [k != label]) - score_label, smoothed likewise.
+
+    A row's multipliers lie on the simplex, so the best ones are a projection onto it.
+    """
+
+    cdef double apply(
+        self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        cdef vdouble label, weight, own, level, size, last_size, mass, slack, a, anchor, loss
+        cdef vdouble total = splat(0), stiffness = splat(self.stiffness)
+        cdef Py_ssize_t v, i, k, step = self.n_padded
+        cdef double* z
+        cdef double* wanted
+        for v in range(count // DOUBLES):
+            i, z = start + v * DOUBLES, scores + v * DOUBLES
+            wanted = <double*>self.multipliers.data + i
+            label, weight, own = load(self.target + i), load(self.weight + i), splat(0)
+            for k in range(self.n_scores):
+                own = where_equal(label, k, load(z + k * width), own)
+            level = splat(-INFINITY)
+            for k in range(self.n_scores):
+                slack = where_equal(label, k, splat(0), load(z + k * width) - own + splat(1))
+                store(z + k * width, slack)
+                a = multiply_add(stiffness, slack, load(<double*>self.anchors.data + k * step + i))
+                store(wanted + k * step, a)
+                level = maximum(level, a)
+            for k in range(self.n_scores):
+                store(wanted + k * step, load(wanted + k * step) - level)
+            # Michelot's method: raise the level until the entries above it stop changing.
+            level, size = splat(-1), splat(INFINITY)
+            while True:
+                last_size, size, mass = size, splat(0), splat(0)
+                for k in range(self.n_scores):
+                    a = load(wanted + k * step)
+                    size = size + where_less(level, a, splat(1), splat(0))
+                    mass = mass + where_less(level, a, a, splat(0))
+                level = maximum(level, (mass - splat(1)) / size)
+                if not less_bits(size, last_size):
+                    break
+            loss = splat(0)
+            for k in range(self.n_scores):
+                a = maximum(splat(0), load(wanted + k * step) - level)
+                anchor = load(<double*>self.anchors.data + k * step + i)
+                loss = (loss + a * load(z + k * width)
+                        - (a - anchor) * (a - anchor) * splat(0.5 / self.stiffness))
+                store(wanted + k * step, a)
+                store(z + k * width, weight * where_equal(label, k, a - splat(1), a))
+                store(self.share + k * step + i, where_less(splat(0), a, splat(1) / size, splat(0)))
+            total = multiply_add(weight, loss, total)
+            store(self.second + i, weight * stiffness * size)
+            store(self.trace + i, weight * stiffness * (size - splat(1)))
+        return lane_sum(total)
+
+
+def sample_rows(const double[::1] importance, Py_ssize_t wanted):
+    """Draw about `wanted` rows, each as often as its importance says.
+
+    Returns the rows, the factors that make a sum over them unbiased, and whether they are simply
+    all the rows of any importance.
+    """
+    cdef Py_ssize_t i, n = importance.shape[0], count = 0, n_important = 0
+    cdef double total = 0, unit, due
+    cdef uint64_t stream = 0
+    for i in range(n):
+        total += importance[i]
+        n_important += importance[i] > 0
+    unit = total / wanted if n_important > wanted else 0
+    rows, factors = np.empty(min(n, 2 * wanted), np.int32), np.empty(min(n, 2 * wanted))
+    cdef int32_t[::1] row = rows
+    cdef double[::1] factor = factors
+    with nogil:
+        due = unit * draw_fraction(&stream)
+        for i in range(n):
+            if count == row.shape[0]:
+                break
+            if importance[i] >= unit:
+                row[count], factor[count] = i, 1
+                count += importance[i] > 0
+                continue
+            due -= importance[i]
+            if due < 0:
+                row[count], factor[count] = i, unit / importance[i]
+                count += 1
+                due += unit * (0.5 + draw_fraction(&stream))  # jitter defeats periodic data
+    return rows[:count], factors[:count], unit == 0

@@ -1,0 +1,96 @@
+"""The part of a linear model's objective that reads the data."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._ext.simd.class_totals import moments
+from .._ext.simd.curvature import gram, sparse_moments
+from .._ext.simd.design import Design
+from .._ext.simd.losses import Logistic, Loss, Softmax, sample_rows
+from .._typing import Codes, Floats, Matrix
+
+#: Maps a step length to the value there and the slope along the step.
+Line = Callable[[float], tuple[float, float]]
+
+
+def typical_row(X: Matrix) -> Floats:
+    """Return a point among the rows. Measured from it, a timestamp is an ordinary column."""
+    sample = X[:: max(1, X.shape[0] // 15)][:15]
+    if isinstance(sample, np.ndarray):
+        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    centre = np.zeros(X.shape[1])
+    filled = np.flatnonzero(np.bincount(sample.indices) == sample.shape[0])
+    centre[filled] = typical_row(sample[:, filled].toarray())
+    return centre
+
+
+def make_design(X: Matrix, intercept: float, centred: bool) -> Design:
+    """Only an intercept that is free of any penalty can absorb the centring."""
+    return Design(X, typical_row(X) if centred else np.zeros(X.shape[1]), intercept)
+
+
+def coefficients(theta: Floats, centre: Floats, intercept: float) -> tuple[Floats, Floats]:
+    """Return coef_ and intercept_, which apply to X as the user has it."""
+    used = np.flatnonzero(centre)
+    return theta[:-1].T, intercept * theta[-1] - (centre[used, None] * theta[used]).sum(axis=0)
+
+
+def column_moments(design: Design, weights: Floats) -> tuple[float, Floats, Floats]:
+    """Return the total weight, and each centred column's weighted sum and sum of squares."""
+    weights = weights[: design.n]
+    if not isinstance(design.matrix, np.ndarray):
+        sums, squares = sparse_moments(design, weights)
+        return weights.sum(), sums, squares
+    totals, means, squares = moments(design.matrix, np.zeros(design.n, np.int32), weights, 1)
+    sums = totals * (means[:, 0] - design.centre)
+    squares = squares[:, 0] + sums * (means[:, 0] - design.centre)
+    return totals.sum(), sums.sum(axis=0), squares.sum(axis=0)
+
+
+class DataTerm:
+    """A loss summed over the rows of a design.
+
+    Whatever concerns the Hessian refers to the theta that was evaluated last.
+    """
+
+    def __init__(self, design: Design, loss: Loss) -> None:
+        self.design, self.loss = design, loss
+        self.n_rows, self.entries_per_row = design.n, design.entries_per_row
+        self.n_scores, self.intercept = loss.n_scores, design.intercept
+
+    def evaluate(self, theta: Floats, ridge: Floats) -> tuple[float, Floats]:
+        return self.design.gradient(self.loss, theta, ridge)
+
+    def hessian_times(self, vector: Floats, ridge: Floats) -> Floats:
+        return self.design.gradient(self.loss.hessian(), vector, ridge)[1]
+
+    def line(self, theta: Floats, step: Floats) -> Line:
+        scores, change = self.design.scores(theta), self.design.scores(step)
+        return lambda t: self.loss.along(scores, change, t)
+
+    def hessian(self, most_rows: int, pooled: bool = False) -> tuple[Floats, bool]:
+        """Return the Hessian, from a sample if it has more rows than that, and whether it is exact.
+
+        If `pooled`, return only the average of its diagonal blocks, one for each class.
+        """
+        loss = self.loss
+        weights, shares = (self._pooled(), None) if pooled else (loss.curvature, loss.shares)
+        if self.n_rows <= min(most_rows, 1000):
+            return gram(self.design, weights, shares), not pooled
+        rows, factors, complete = sample_rows(loss.importance, most_rows)
+        if len(rows) == self.n_rows and complete:
+            return gram(self.design, weights, shares), not pooled
+        return gram(self.design, weights, shares, rows, factors), complete and not pooled
+
+    def column_moments(self) -> tuple[float, Floats, Floats]:
+        return column_moments(self.design, self._pooled())
+
+    def _pooled(self) -> Floats:
+        return self.loss.importance / max(self.n_scores - 1, 1)
+
+
+def logistic_term(design: Design, labels: Codes, weights: Floats | None, n_classes: int) -> DataTerm:
+    if n_classes == 2:
+        return DataTerm(design, Logistic(labels, weights, 1))
+    return DataTerm(design, Softmax(labels, weights, n_classes))

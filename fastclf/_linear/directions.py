@@ -1,0 +1,148 @@
+"""Newton directions, by whichever means costs least for the shape of the problem."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from .._ext.simd.curvature import Cholesky
+from .._ext.simd.long_vectors import inner, plus, scale_rows
+from .._parallel import serial_blas
+from .._typing import Floats
+from .data_term import DataTerm
+
+Solve = Callable[[Floats], Floats]
+
+LARGEST_FACTOR = 3000
+#: In multiply-adds, what a call from Python costs beside its arithmetic.
+_CALL_COST = 300_000
+#: With this many rows for each parameter, a sampled Hessian is good to a few per cent.
+_ROWS_TO_TRUST = 500
+_MOST_CG_STEPS = 250
+
+
+def factorise(matrix: Floats, ridge: Floats, gauge: bool = False) -> Cholesky:
+    if len(matrix) < 32:  # LAPACK uses no threads here
+        return Cholesky(matrix, ridge, gauge)
+    with serial_blas:
+        return Cholesky(matrix, ridge, gauge)
+
+
+class Directions:
+    """Solves Hessian @ step = gradient, more or less.
+
+    A cheap Hessian is factorised afresh each time. A dear one is approximated, by a sample of
+    rows, by one block for all classes or by its diagonal, and the approximation preconditions
+    conjugate gradients. It is renewed once they have cost as much as renewing it does.
+    """
+
+    def __init__(self, data: DataTerm, ridge: Floats) -> None:
+        self._data, self._ridge = data, ridge
+        self._pass_cost = _CALL_COST + data.n_rows * self._row_cost()
+        self._budget = 40.0  # passes that one approximation may cost
+        self._boost = 1
+        self._spent = 0
+        self._solve: Solve | None = None
+        self._plan()
+
+    def _row_cost(self) -> int:
+        size, classes = len(self._ridge), self._data.n_scores
+        sparse = self._data.entries_per_row < size - 1
+        return (self._data.entries_per_row + 8) * (2 * classes + 12) * (3 if sparse else 1)
+
+    def _plan(self) -> None:
+        """Choose the best approximation within the budget, and how many rows it reads."""
+        size, classes, n = len(self._ridge), self._data.n_scores, self._data.n_rows
+        for self._form, k in (("full", classes), ("pooled", 1)):
+            per_row = k * (k + 1) / 2 * (size + 4) ** 2 / 2
+            rows = max(3 * self._pass_cost / per_row, 4 * size * k) * self._boost
+            self._rows = int(min(rows, _ROWS_TO_TRUST * 2 * size * k * self._boost, n))
+            if self._rows > n / 2:
+                self._rows = n
+            self._cost = (self._rows * per_row + (size * k) ** 3) / self._pass_cost
+            if size * k <= LARGEST_FACTOR and self._cost <= self._budget:
+                return
+        self._form, self._cost = "diagonal", 2
+
+    def disappointed(self) -> None:
+        """Note that a step fell short of what its approximation promised."""
+        if self._form == "full" and self._rows < self._data.n_rows and self._cost < 5:
+            self._boost *= 8
+            self._plan()
+
+    def newton_step(self, gradient: Floats, accuracy: float) -> Floats:
+        """Return the step to subtract. `accuracy` bounds the share of the decrease forgone."""
+        if self._solve is None or self._cost <= 6 or self._spent >= self._cost:
+            self._solve, trusted = self._approximate()
+            self._spent = 0
+            if trusted:
+                self._spent = int(self._cost) + 1
+                return self._solve(gradient)
+        hessian_times = partial(self._data.hessian_times, ridge=self._ridge)
+        step, products = conjugate_gradients(hessian_times, self._solve, gradient, accuracy)
+        self._spent += products
+        if products > self._budget:  # so a better approximation would pay
+            self._budget, self._boost = 4 * self._budget, 2 * self._boost
+            self._solve = None
+            self._plan()
+        return step
+
+    def _approximate(self) -> tuple[Solve, bool]:
+        if self._form == "diagonal":
+            return self._diagonal(), False
+        matrix, exact = self._data.hessian(self._rows, pooled=self._form == "pooled")
+        ample = self._form == "full" and self._rows >= _ROWS_TO_TRUST * len(matrix)
+        return factorise(matrix, self._ridge, gauge=True).solve, exact or ample
+
+    def _diagonal(self) -> Solve:
+        # The Hessian is taken as diag(spread, last) + total * u u^T with u = (mean, constant).
+        # Keeping that one outer product stops a column's offset from spoiling its scaling.
+        total, sums, squares = self._data.column_moments()
+        total = max(total, 1e-290)
+        mean, constant, last = sums / total, self._data.intercept, self._ridge[-1]
+        spread = np.maximum(squares - mean * sums, 1e-14 * squares) + self._ridge[:-1]
+        inverse = 1 / np.where(spread > 1e-290, spread, 1)
+        leverage = mean * inverse
+        scale = last * (1 / total + inner(mean, leverage)) + constant**2
+
+        def solve(residual: Floats) -> Floats:
+            pull = constant * residual[-1]
+            if last:
+                pull += last * np.einsum("j,jk->k", leverage, residual[:-1])
+            pull /= scale
+            step, along_mean = scale_rows(residual, inverse, mean, pull)
+            if last:
+                step[-1] = (residual[-1] - constant * pull) / last
+            else:
+                step[-1] = (pull / total - along_mean) / constant
+            return step
+
+        return solve
+
+
+def conjugate_gradients(
+    hessian_times: Solve, precondition: Solve, gradient: Floats, accuracy: float
+) -> tuple[Floats, int]:
+    """Return an approximate Newton step, and how many products with the Hessian it took."""
+    step, residual = np.zeros(gradient.shape), gradient.copy()
+    direction = precondition(residual)
+    size = first_size = inner(residual, direction)
+    decrease = 0.0
+    for products in range(1, _MOST_CG_STEPS + 1):
+        image = hessian_times(direction)
+        curvature = inner(direction, image)
+        if not curvature > 0:
+            return (step if products > 1 else direction), products
+        length = size / curvature
+        plus(step, length, direction, step)
+        plus(residual, -length, image, residual)
+        decrease += length * size
+        scaled = precondition(residual)
+        previous, size = size, inner(residual, scaled)
+        # A small residual can hide a direction of low curvature, so the model's decrease
+        # has to level off too (Nash, 2000), unless the residual has all but vanished.
+        levelled = products * length * previous <= accuracy**0.5 * decrease
+        if size <= first_size * accuracy * (1 if levelled else 1e-3):
+            break
+        direction = plus(scaled, size / previous, direction, scaled)
+    return step, products

@@ -1,0 +1,131 @@
+"""Newton's method for a convex loss with a ridge penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import isfinite
+from typing import Literal, Protocol
+
+from .._ext.simd.long_vectors import inner, plus
+from .._typing import Floats
+from .data_term import Line
+from .directions import Directions
+
+Outcome = Literal["optimal", "out of iterations", "stalled", "unbounded"]
+
+#: Relative changes in the objective below this cannot be told from rounding.
+ROUNDING = 1e-13
+
+
+@dataclass
+class Solution:
+    theta: Floats
+    n_iter: int
+    outcome: Outcome
+
+
+class Objective(Protocol):
+    def evaluate(self, theta: Floats) -> tuple[float, Floats]: ...
+    def line(self, theta: Floats, step: Floats) -> Line: ...
+    def newton_step(self, gradient: Floats, accuracy: float) -> Floats: ...
+    def disappointed(self) -> None: ...
+
+
+class RidgeObjective(Directions):
+    """A data term plus sum_j ridge[j] * |theta[j]|**2 / 2."""
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats]:
+        return self._data.evaluate(theta, self._ridge)
+
+    def line(self, theta: Floats, step: Floats) -> Line:
+        loss, weighted = self._data.line(theta, step), self._ridge[:, None] * step
+        start = inner(self._ridge[:, None] * theta, theta) / 2
+        slope, bend = inner(weighted, theta), inner(weighted, step)
+
+        def along(t: float) -> tuple[float, float]:
+            value, derivative = loss(t)
+            return value + start + t * (slope + t * bend / 2), derivative + slope + t * bend
+
+        return along
+
+
+def minimise(
+    objective: Objective,
+    theta: Floats,
+    tol: float,
+    max_iter: int,
+    floor: float = 0.0,
+    advance: Callable[[float], object] = lambda _: None,
+) -> Solution:
+    """Iterate until a step promises less than tol**2 of the objective, then take that step.
+
+    The test is on Newton's decrement, so it does not depend on the columns' units. An objective
+    that sinks below `floor` has no minimum. Raises FloatingPointError if it is not finite.
+    """
+    value, gradient = objective.evaluate(theta)
+    if not isfinite(value):
+        raise FloatingPointError("The objective is not finite.")
+    accuracy, creeping = 0.1, 0
+    for n_iter in range(1, max_iter + 1):
+        advance(1)
+        step = objective.newton_step(gradient, accuracy)
+        decrement, size = inner(gradient, step), abs(value) + 1e-290
+        if not isfinite(decrement):
+            raise FloatingPointError("The Newton step is not finite.")
+        # In the exponential tail of one far-out row, steps promise little and still matter: each
+        # leaves 1/e of its slope. That ends when the row stops counting, or never.
+        small = decrement <= max(tol * tol, 1e-22) * size
+        if (small and not creeping) or decrement <= 1e-22 * size:
+            outcome: Outcome = "unbounded" if creeping > 8 else "optimal"
+            return Solution(plus(theta, -1, step), n_iter, outcome)
+
+        moved = plus(theta, -1, step)
+        new_value, new_gradient = objective.evaluate(moved)
+        slope_left = inner(new_gradient, step) / decrement
+        unclear = decrement <= ROUNDING * size
+        if not (slope_left > -0.5 and (new_value < value or unclear)):
+            if unclear:
+                return Solution(theta, n_iter, "unbounded" if creeping > 8 else "optimal")
+            objective.disappointed()
+            full_step = plus(moved, -1, theta)
+            length = line_minimum(objective.line(theta, full_step), value, -decrement)
+            moved = plus(theta, length, full_step)
+            new_value, new_gradient = objective.evaluate(moved)
+            if not new_value <= value + ROUNDING * size or not length:
+                return Solution(theta, n_iter, "optimal" if decrement < 1e-9 * size else "stalled")
+        theta, value, gradient = moved, new_value, new_gradient
+        creeping = creeping + 1 if slope_left > 0.3 else 0
+        if small and creeping:
+            objective.disappointed()
+        if value < floor:
+            return Solution(theta, n_iter, "unbounded")
+        # Ask for more as the optimum nears, but not for more than the tolerance can use.
+        distance = decrement / size * accuracy
+        accuracy = min(0.1, max(distance**0.5, 0.1 * tol * tol / distance, 1e-4))
+    return Solution(theta, max_iter, "unbounded" if creeping > 30 else "out of iterations")
+
+
+def line_minimum(line: Line, value: float, slope: float) -> float:
+    """Return a length in [0, 1] at which a convex function that starts downhill is nearly flat."""
+    low, low_value, low_slope = 0.0, value, slope
+    high, (high_value, high_slope) = 1.0, line(1.0)
+    if high_slope <= 0 and high_value <= value:
+        return 1.0
+    for attempt in range(60):
+        width = high - low
+        if not isfinite(high_value + high_slope):
+            share = 0.1
+        elif attempt % 2:  # where the slope would cross zero: right for a smooth function
+            share = low_slope / (low_slope - high_slope)
+        else:  # where the tangents meet: right for a kink, however far the step overshot
+            share = (high_value - low_value - high_slope * width) / (low_slope - high_slope) / width
+        t = low + width * (share if 0 < share < 1 else 0.5)
+        t_value, t_slope = line(t)
+        if abs(t_slope) <= -0.1 * slope and t_value <= value:
+            return t
+        if t_slope < 0:
+            low, low_value, low_slope = t, t_value, t_slope
+        else:
+            high, high_value, high_slope = t, t_value, t_slope
+        if high - low <= 1e-12 * high:
+            break
+    return low

@@ -1,0 +1,344 @@
+"""Binary and multinomial logistic regression."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from .._base import fitting
+from .._ext.simd.design import Design
+from .._ext.simd.losses import sample_rows
+from .._linear.data_term import DataTerm, coefficients, logistic_term, make_design
+from .._linear.model import (
+    LinearClassifier,
+    check_model_size,
+    explaining_overflow,
+    warn_unless_optimal,
+)
+from .._linear.newton import RidgeObjective, Solution, minimise
+from .._linear.proximal import minimise_l1
+from .._parallel import progress_bar
+from .._params import (
+    BOOLEAN,
+    CLASS_WEIGHT,
+    N_JOBS,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    SEED,
+    VERBOSE,
+    one_of,
+    real,
+    whole,
+)
+from .._scoring import SoftmaxClassifier
+from .._targets import (
+    check_labels,
+    check_weights,
+    class_weights,
+    combine_weights,
+    require_two_classes,
+)
+from .._typing import Array, Codes, Floats, Matrix, MatrixLike, Seed
+from .._validation import check_finite, check_training_X
+from ._summary import Summary, summarise
+
+#: How far below the others a class scores if none of its rows has any weight.
+_NEVER = 100.0
+_PILOT_SHARE = 16
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """The penalty on each row of theta, divided by C, and the design that goes with it."""
+
+    ridge: Floats
+    lasso: Floats | None
+    intercept: float
+    centred: bool
+    absent: bool
+
+
+class LogisticRegression(LinearClassifier, SoftmaxClassifier):
+    """Logistic regression, solved to its optimum whatever the columns' units.
+
+    It minimises C * (weighted log loss) + l1_ratio * |w|_1 + (1 - l1_ratio) * |w|**2 / 2.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet"} or None, optional
+        Another way to choose the penalty, which overrides `l1_ratio` unless it is "elasticnet".
+    C : float, default=1.0
+        The weight of the loss against the penalty. `np.inf` is no penalty.
+    l1_ratio : float, default=0.0
+        0 is ridge, 1 is lasso, and anything between is the elastic net.
+    dual : bool, default=False
+        A hint about the method. The optimum is the same.
+    tol : float, default=1e-4
+        Stop when a step would lower the objective by less than tol**2 of its value.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        With `solver="liblinear"`, the penalty applies to intercept / intercept_scaling.
+    class_weight : dict or "balanced", optional
+        A factor for each class's rows. "balanced" gives all classes the same total weight.
+    random_state : int or RandomState, optional
+        Has no effect, as the fit is deterministic.
+    solver : str, default="lbfgs"
+        Any of scikit-learn's names, with any penalty. All run the same Newton method, but
+        "liblinear" penalises the intercept, as that library does.
+    max_iter : int, default=100
+        The most Newton steps.
+    verbose : int, default=0
+        Show a progress bar.
+    warm_start : bool, default=False
+        Start from the previous fit's coefficients.
+    n_jobs : int, optional
+        The number of threads. By default, every core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+        The Newton steps taken on the whole data.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+    """
+
+    _rules = {
+        "penalty": NONE | one_of("l1", "l2", "elasticnet", "deprecated"),
+        "C": real(0.0, ends="(]"),
+        "l1_ratio": real(0.0, 1.0, "[]") | NONE,
+        "dual": BOOLEAN,
+        "tol": NON_NEGATIVE,
+        "fit_intercept": BOOLEAN,
+        "intercept_scaling": POSITIVE,
+        "class_weight": CLASS_WEIGHT,
+        "random_state": SEED,
+        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "max_iter": whole(0),
+        "verbose": VERBOSE,
+        "warm_start": BOOLEAN,
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Seed = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    @fitting
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the coefficients that minimise the objective.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows. They are read in place, and need no scaling.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        X = check_training_X(self, X, "later")
+        self.classes_, labels = check_labels(self, y, X.shape[0])
+        require_two_classes(self, self.classes_)
+        check_model_size(X.shape[1], len(self.classes_))
+        weights = self._row_weights(sample_weight, labels)
+        penalty = self._penalty()
+        # A free intercept would send a class that has no weight to minus infinity.
+        live = np.ones(len(self.classes_), bool)
+        if weights is not None and penalty.centred:
+            live = np.bincount(labels, weights) > 0
+            labels = np.maximum(np.cumsum(live, dtype=np.int32) - 1, 0)[labels]
+        design = make_design(X, penalty.intercept, penalty.centred)
+        with explaining_overflow(self, X):
+            solution = self._solve(design, labels, weights, penalty, live)
+        self._adopt(solution, design.centre, penalty, live)
+        return self
+
+    def summary(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        alpha: float = 0.05,
+    ) -> Summary:
+        """Return standard errors, z, p-values and confidence intervals of an unpenalised fit.
+
+        With more than two classes, each is compared with `classes_[0]`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The data that the model was fitted on. Weights count as repeated rows.
+        alpha : float, default=0.05
+            The intervals cover 1 - alpha.
+
+        Returns
+        -------
+        Summary
+            Arrays with the intercept first, which print as a table.
+        """
+        return summarise(self, X, y, sample_weight, alpha)
+
+    def _row_weights(self, sample_weight: ArrayLike | None, labels: Codes) -> Floats | None:
+        weights = check_weights(sample_weight, len(labels))
+        if self.class_weight is None:
+            return weights
+        factors = class_weights(self.class_weight, self.classes_, labels, weights)
+        return combine_weights(weights, factors, labels)
+
+    def _l1_share(self) -> float:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        if self.penalty not in ("l1", "l2"):
+            return self.l1_ratio or 0.0
+        share = float(self.penalty == "l1")
+        if self.l1_ratio and self.l1_ratio != share:
+            warnings.warn(
+                f"l1_ratio={self.l1_ratio} is not used, because penalty={self.penalty!r}. "
+                "It applies if `penalty` is 'elasticnet' or left at its default.",
+                stacklevel=5,
+            )
+        return share
+
+    def _penalty(self) -> Penalty:
+        if self.penalty is None and self.C not in (1.0, np.inf):
+            warnings.warn("Setting penalty=None will ignore the C and l1_ratio parameters")
+        strength, share = 0.0 if self.penalty is None else 1 / self.C, self._l1_share()
+        on_intercept = self.solver == "liblinear" and strength > 0
+        reach = np.full(self.n_features_in_ + 1, strength)
+        reach[-1] *= on_intercept
+        ridge, lasso = (1 - share) * reach, share * reach if share * strength else None
+        if not self.fit_intercept:
+            ridge[-1] = 1  # the constant column is 0, and this holds its coefficient there
+            return Penalty(ridge, lasso, 0.0, False, not strength)
+        constant = self.intercept_scaling if on_intercept else 1.0
+        return Penalty(ridge, lasso, constant, not on_intercept, not strength)
+
+    def _solve(
+        self, design: Design, labels: Codes, weights: Floats | None, penalty: Penalty, live: Array
+    ) -> Solution:
+        n_classes = np.count_nonzero(live)
+        theta = np.zeros((design.d + 1, n_classes if n_classes > 2 else 1))
+        if n_classes == 1:
+            check_finite(self, design.matrix)
+            return Solution(theta, 0, "optimal")
+        if n_classes == 2 < len(live):
+            # Two softmax scores are +-z / 2, which halves the ridge on z.
+            penalty = replace(penalty, ridge=penalty.ridge / 2)
+        if self.warm_start and hasattr(self, "coef_") and live.all():
+            self._resume(theta, design)
+        elif penalty.lasso is None and not penalty.absent and self.max_iter > 10:
+            theta = _pilot_fit(design, labels, weights, penalty.ridge, theta)
+        data = logistic_term(design, labels, weights, n_classes)
+        lightest = 1.0 if weights is None else weights[weights > 0].min()
+        with progress_bar(self.verbose, "Newton steps", None, "step") as advance:
+            return self._minimise(data, penalty, theta, lightest, advance)
+
+    def _minimise(
+        self,
+        data: DataTerm,
+        penalty: Penalty,
+        theta: Floats,
+        lightest: float,
+        advance: Callable[[float], object],
+    ) -> Solution:
+        limits = self.tol, self.max_iter
+        if penalty.lasso is not None:
+            return minimise_l1(data, penalty.ridge, penalty.lasso, theta, *limits, advance)
+        # A total loss below one row's log(2) means that every row is on its own side.
+        floor = 1e-3 * lightest if penalty.absent else 0.0
+        return minimise(RidgeObjective(data, penalty.ridge), theta, *limits, floor, advance)
+
+    def _resume(self, theta: Floats, design: Design) -> None:
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
+        if coef.shape != theta[:-1].T.shape:
+            raise ValueError(
+                f"warm_start needs the same features and classes as before, but coef_ has shape "
+                f"{coef.shape} and this data needs {theta[:-1].T.shape}."
+            )
+        theta[:-1] = coef.T
+        if design.intercept:
+            theta[-1] = (self.intercept_ + (coef * design.centre).sum(axis=1)) / design.intercept
+        if theta.shape[1] > 1 and not self._l1_share():
+            theta -= theta.mean(axis=1, keepdims=True)
+
+    def _adopt(self, solution: Solution, centre: Floats, penalty: Penalty, live: Array) -> None:
+        warn_unless_optimal(self, solution)
+        coef, intercept = coefficients(solution.theta, centre, penalty.intercept)
+        if len(intercept) > 1 and penalty.centred:
+            intercept -= intercept.mean()
+        if not live.all():
+            coef, intercept = _with_absent_classes(coef, intercept, live)
+        self.coef_, self.intercept_ = coef, intercept
+        self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
+
+
+def _pilot_fit(
+    design: Design, labels: Codes, weights: Floats | None, ridge: Floats, theta: Floats
+) -> Floats:
+    """On tall data, get close to the optimum on a sample, where passes are cheap."""
+    wanted = design.n // _PILOT_SHARE
+    if wanted < max(100 * theta.size, 2000):
+        return theta
+    importance = np.ones(design.n) if weights is None else weights
+    rows, factors, _ = sample_rows(importance, wanted)
+    n_classes = max(theta.shape[1], 2)
+    if np.bincount(labels[rows], minlength=n_classes).min() < 5 * len(theta):
+        return theta
+    sample: Matrix = design.matrix[rows]
+    pilot = Design(sample, design.centre, design.intercept)
+    data = logistic_term(pilot, labels[rows], importance[rows] * factors, n_classes)
+    return minimise(RidgeObjective(data, ridge), theta, 3e-2, 10).theta
+
+
+def _with_absent_classes(coef: Floats, intercept: Floats, live: Array) -> tuple[Floats, Floats]:
+    """Put back the classes that had no weight, each scoring far below the others' mean."""
+    if len(live) == 2:
+        return coef, np.array([_NEVER if live[1] else -_NEVER])
+    if np.count_nonzero(live) == 2:
+        coef, intercept = np.vstack([-coef, coef]) / 2, np.hstack([-intercept, intercept]) / 2
+    all_coef = np.tile(coef.mean(axis=0), (len(live), 1))
+    all_intercept = np.full(len(live), intercept.mean() - _NEVER)
+    all_coef[live], all_intercept[live] = coef, intercept
+    return all_coef, all_intercept

@@ -1,0 +1,137 @@
+"""Wald inference for unpenalised logistic regression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse, special
+
+from .._linear.data_term import logistic_term, make_design
+from .._linear.directions import LARGEST_FACTOR
+from .._params import real
+from .._targets import check_y, labels_among
+from .._typing import Floats, MatrixLike
+from .._validation import check_X
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Estimates of a logistic regression with their uncertainty. Print it for a table.
+
+    Each array has shape (n_terms,) for two classes, and (n_classes - 1, n_terms) for more.
+
+    Attributes
+    ----------
+    terms : list of str
+        "intercept", if there is one, then the features.
+    classes : list
+        The labels. The first is the baseline that the others are compared with.
+    coef, std_err, z, p_value, ci_low, ci_high : ndarray
+        Log-odds, their standard errors, and the two-sided Wald tests and intervals.
+    alpha : float
+        The intervals cover 1 - alpha.
+    log_likelihood, n_observations : float
+    """
+
+    terms: list[str]
+    classes: list[Any]
+    coef: Floats
+    std_err: Floats
+    z: Floats
+    p_value: Floats
+    ci_low: Floats
+    ci_high: Floats
+    alpha: float
+    log_likelihood: float
+    n_observations: float
+
+    def __repr__(self) -> str:
+        names = [term if term.isprintable() else repr(term) for term in self.terms]
+        width = max(map(len, names))
+        limits = f"[{self.alpha / 2:g}", f"{1 - self.alpha / 2:g}]"
+        heads = "".join(f"{head:>12}" for head in ("coef", "std err", "z", "P>|z|", *limits))
+        columns = self.coef, self.std_err, self.z, self.p_value, self.ci_low, self.ci_high
+        tables = np.stack([np.atleast_2d(column) for column in columns], axis=2)
+        lines = [
+            f"Logistic regression on {self.n_observations:,.10g} observations, "
+            f"log-likelihood {self.log_likelihood:,.3f}"
+        ]
+        for label, table in zip(self.classes[1:], tables, strict=True):
+            lines += ["", f"{label!r} against {self.classes[0]!r}", " " * width + heads]
+            for name, row in zip(names, table, strict=True):
+                lines.append(f"{name:<{width}}" + "".join(f"{value:>12.4g}" for value in row))
+        return "\n".join(lines)
+
+
+def summarise(
+    model: Any, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, alpha: float
+) -> Summary:
+    real(0.0, 1.0).check(alpha, "alpha", "summary")
+    X = check_X(model, X)
+    if model.penalty is not None and np.isfinite(model.C):
+        raise ValueError(
+            f"summary needs an unpenalised fit, but C={model.C} shrinks the coefficients and "
+            "would make the p-values wrong. Fit with C=np.inf."
+        )
+    labels = labels_among(model.classes_, check_y(model, y, X.shape[0]))
+    weights = model._row_weights(sample_weight, labels)
+    coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+    n_scores, n_features = coef.shape
+    if coef.size > LARGEST_FACTOR:
+        raise ValueError(f"summary is limited to {LARGEST_FACTOR} coefficients, not {coef.size}.")
+
+    design = make_design(X, float(model.fit_intercept), model.fit_intercept)
+    theta = np.vstack([coef.T, model.intercept_ + coef @ design.centre]).copy()
+    data = logistic_term(design, labels, weights, len(model.classes_))
+    loss, gradient = data.evaluate(theta, np.zeros(n_features + 1))
+    # Hold the baseline class's scores at 0, which leaves the others identifiable.
+    free = np.ones(theta.shape, bool)
+    free[:, 0] = n_scores == 1
+    free[-1] &= model.fit_intercept
+    covariance = _invert(data.hessian(design.n)[0][np.ix_(free.ravel(), free.ravel())])
+    if gradient[free] @ covariance @ gradient[free] > 0.01:
+        raise ValueError(
+            "The coefficients are not the maximum-likelihood ones for this data. Pass the X, y "
+            "and sample_weight that the model was fitted on, and check that the fit converged."
+        )
+
+    n_terms, n_contrasts = n_features + model.fit_intercept, max(n_scores - 1, 1)
+    covariance = covariance.reshape(n_terms, n_contrasts, n_terms, n_contrasts)
+    variance = np.einsum("jkjk->kj", covariance)[:, :n_features]
+    estimate = coef
+    terms = [str(name) for name in getattr(model, "feature_names_in_", ())]
+    terms = terms or [f"x{j}" for j in range(n_features)]
+    if model.fit_intercept:
+        uncentre = np.append(-design.centre, 1)
+        first = np.einsum("i,ikjk,j->k", uncentre, covariance, uncentre)
+        variance = np.column_stack([first, variance])
+        estimate, terms = np.column_stack([model.intercept_, coef]), ["intercept", *terms]
+    estimate = estimate[0].copy() if n_scores == 1 else estimate[1:] - estimate[0]
+    error = np.sqrt(variance).reshape(estimate.shape)
+    z, reach = estimate / error, -special.ndtri(alpha / 2) * error
+    return Summary(
+        terms=terms,
+        classes=model.classes_.tolist(),
+        coef=estimate,
+        std_err=error,
+        z=z,
+        p_value=2 * special.ndtr(-np.abs(z)),
+        ci_low=estimate - reach,
+        ci_high=estimate + reach,
+        alpha=alpha,
+        log_likelihood=-loss,
+        n_observations=float(len(labels) if weights is None else weights.sum()),
+    )
+
+
+def _invert(information: Floats) -> Floats:
+    scale = np.sqrt(np.diag(information))
+    if scale.all():
+        values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+        if values[0] > 1e-13 * values[-1]:
+            return (vectors / values) @ vectors.T / np.outer(scale, scale)
+    raise ValueError(
+        "Standard errors do not exist, because a column is constant or a combination of others, "
+        "or because the classes are separable."
+    )
