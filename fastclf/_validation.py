@@ -105,6 +105,17 @@ def as_float64(X: Matrix) -> Floats:
     return dense_copy(X)
 
 
+def typical_row(X: Matrix) -> Floats:
+    """Return a point among the rows. Measured from it, a timestamp is an ordinary column."""
+    sample = X[:: max(1, X.shape[0] // 15)][:15]
+    if isinstance(sample, np.ndarray):
+        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    centre = np.zeros(X.shape[1])
+    filled = np.flatnonzero(np.bincount(sample.indices) == sample.shape[0])
+    centre[filled] = typical_row(sample[:, filled].toarray())
+    return centre
+
+
 def is_frame(X: MatrixLike) -> bool:
     return hasattr(type(X), "columns") and hasattr(X, "to_numpy")
 

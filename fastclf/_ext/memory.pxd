@@ -3,6 +3,9 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 
+cdef extern from "simd.h" nogil:
+    void prefer_huge_pages(void*, size_t)
+
 
 cdef inline void* allocate(Py_ssize_t count, Py_ssize_t size) except NULL nogil:
     # On a cache line, so that no vector load straddles two. The caller frees it.
@@ -10,6 +13,8 @@ cdef inline void* allocate(Py_ssize_t count, Py_ssize_t size) except NULL nogil:
     if posix_memalign(&block, 64, max(count * size, 1)):
         with gil:
             raise MemoryError(f"Unable to allocate {count * size:,} bytes of working memory.")
+    if count * size >= 1 << 22:
+        prefer_huge_pages(block, count * size)
     return block
 
 

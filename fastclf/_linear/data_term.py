@@ -9,20 +9,10 @@ from .._ext.simd.curvature import gram, sparse_moments
 from .._ext.simd.design import Design
 from .._ext.simd.losses import Logistic, Loss, Softmax, sample_rows
 from .._typing import Codes, Floats, Matrix
+from .._validation import typical_row
 
 #: Maps a step length to the value there and the slope along the step.
 Line = Callable[[float], tuple[float, float]]
-
-
-def typical_row(X: Matrix) -> Floats:
-    """Return a point among the rows. Measured from it, a timestamp is an ordinary column."""
-    sample = X[:: max(1, X.shape[0] // 15)][:15]
-    if isinstance(sample, np.ndarray):
-        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
-    centre = np.zeros(X.shape[1])
-    filled = np.flatnonzero(np.bincount(sample.indices) == sample.shape[0])
-    centre[filled] = typical_row(sample[:, filled].toarray())
-    return centre
 
 
 def make_design(X: Matrix, intercept: float, centred: bool) -> Design:

@@ -1,4 +1,6 @@
-# exp and log on whole vectors.
+# exp, log and powers of whole vectors.
+from libc.math cimport INFINITY, NAN
+
 from .vectors cimport (
     add_to_exponent, bits_of, from_bits, maximum, maximum_float, multiply_add, multiply_add_float,
     shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat, vlong, where_less,
@@ -72,3 +74,20 @@ cdef inline vdouble vlog1p(vdouble x) noexcept nogil:
     # For x >= 0. The second term restores what rounding 1 + x loses when x is small.
     cdef vdouble rounded = x + splat(1)
     return vlog(rounded) + (x - (rounded - splat(1))) / rounded
+
+
+cdef inline vdouble vpow(vdouble x, double power) noexcept nogil:
+    # For power >= 0. Unless it is whole, a negative x gives NaN.
+    cdef vdouble result = splat(1)
+    cdef long long left = <long long>min(power, 1e18)
+    if left != power:
+        result = splat(power) * vlog(x)
+        result = where_less(result, splat(709.0), vexp(result), splat(INFINITY))
+        result = where_less(splat(0), x, where_less(x, splat(INFINITY), result, x), x)
+        return where_less(x, splat(0), splat(NAN), result)
+    while left:
+        if left & 1:
+            result = result * x
+        left >>= 1
+        x = x * x
+    return result

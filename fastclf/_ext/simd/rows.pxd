@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 cdef class Rows:
     cdef readonly Py_ssize_t n, d
     cdef readonly bint sparse
-    cdef object owner
+    cdef object matrix, converted
 
     # Dense: steps are in bytes. `plain` rows are adjacent runs of float64.
     cdef const char* data
@@ -17,6 +17,7 @@ cdef class Rows:
     cdef const int32_t* indices
     cdef const double* values
 
+    cdef object row(self, Py_ssize_t i)
     cdef Py_ssize_t entries_per_row(self) noexcept nogil
     cdef void read(self, const char* first, Py_ssize_t step, Py_ssize_t count,
                    double* out) noexcept nogil

@@ -82,8 +82,9 @@ cdef class Rows:
 
     def __cinit__(self, matrix):
         cdef cnp.ndarray array
+        self.matrix = matrix
         if cnp.PyArray_Check(matrix):
-            self.owner = array = matrix
+            array = matrix
             if array.ndim != 2 or array.dtype not in DTYPES or not cnp.PyArray_ISALIGNED(array):
                 raise ValueError(f"Expected a matrix of numbers, got {array.dtype} {matrix.shape}.")
             self.n, self.d = array.shape[0], array.shape[1]
@@ -95,14 +96,18 @@ cdef class Rows:
         else:
             self.sparse = True
             self.n, self.d = matrix.shape
-            self.owner = (
+            self.converted = (
                 np.ascontiguousarray(matrix.indptr, np.int64),
                 np.ascontiguousarray(matrix.indices, np.int32),
                 np.ascontiguousarray(matrix.data, np.float64),
             )
-            self.indptr = <const int64_t*>cnp.PyArray_DATA(self.owner[0])
-            self.indices = <const int32_t*>cnp.PyArray_DATA(self.owner[1])
-            self.values = <const double*>cnp.PyArray_DATA(self.owner[2])
+            self.indptr = <const int64_t*>cnp.PyArray_DATA(self.converted[0])
+            self.indices = <const int32_t*>cnp.PyArray_DATA(self.converted[1])
+            self.values = <const double*>cnp.PyArray_DATA(self.converted[2])
+
+    cdef object row(self, Py_ssize_t i):
+        """Return a copy of a row, for code that is not ours."""
+        return self.matrix[i:i + 1] if self.sparse else np.array(self.matrix[i])
 
     cdef Py_ssize_t entries_per_row(self) noexcept nogil:
         return self.indptr[self.n] // max(self.n, 1) + 1 if self.sparse else max(self.d, 1)

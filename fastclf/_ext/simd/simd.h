@@ -3,6 +3,15 @@
 #ifndef FASTCLF_SIMD_H
 #define FASTCLF_SIMD_H
 #include <stdint.h>
+#include <sys/mman.h>
+
+/* As NumPy does for its large arrays: first touching small pages costs more than filling them. */
+static inline void prefer_huge_pages(void *block, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    uintptr_t skipped = -(uintptr_t)block % 4096;
+    madvise((char *)block + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+}
 
 #if defined(__x86_64__)
 #include <immintrin.h>

@@ -1,7 +1,9 @@
-# One sparse row times a matrix of weights.
+# Arithmetic on single sparse rows.
+from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
 from .products cimport Strided
+from .rows cimport Rows
 from .vectors cimport DOUBLES, load, multiply_add, prefetch, splat, store, vdouble
 
 cdef enum:
@@ -68,3 +70,20 @@ cdef inline void weigh_sparse_row(
         else:
             sparse_tile(2, columns, values, count, first, step, size, out + k)
         k += size
+
+
+cdef inline double merged_gaps(
+    Rows left, Py_ssize_t i, Rows right, Py_ssize_t j, bint squared
+) noexcept nogil:
+    # The sum of squared or absolute differences between two rows with sorted indices.
+    cdef Py_ssize_t a = left.indptr[i], a_stop = left.indptr[i + 1]
+    cdef Py_ssize_t b = right.indptr[j], b_stop = right.indptr[j + 1]
+    cdef double total = 0, gap
+    cdef bint in_left, in_right
+    while a < a_stop or b < b_stop:
+        in_left = b == b_stop or (a < a_stop and left.indices[a] <= right.indices[b])
+        in_right = a == a_stop or (b < b_stop and right.indices[b] <= left.indices[a])
+        gap = (left.values[a] if in_left else 0) - (right.values[b] if in_right else 0)
+        total += gap * gap if squared else fabs(gap)
+        a, b = a + in_left, b + in_right
+    return total

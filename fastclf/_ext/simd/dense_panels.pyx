@@ -1,0 +1,141 @@
+"""Tiles between dense rows. Distances come from coordinate differences, so offsets are harmless."""
+
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+
+from ..memory cimport pieces, reallocate
+from ..pool cimport Job
+from .elementary cimport vpow
+from .panels cimport Block, Panels, Term, padded, row_of
+from .products cimport PANEL
+from .rows cimport Rows
+from .vectors cimport (
+    DOUBLES, TILE_ROWS, TILE_VECTORS, absolute, load, maximum, multiply_add, splat, store, vdouble,
+    where_less,
+)
+
+
+cdef inline vdouble add_term(
+    Term term, vdouble total, vdouble x, vdouble y, double power
+) noexcept nogil:
+    cdef vdouble gap = y - x
+    if term == Term.PRODUCT:
+        return multiply_add(x, y, total)
+    if term == Term.SQUARED_GAP:
+        return multiply_add(gap, gap, total)
+    if term == Term.ABSOLUTE_GAP:
+        return total + absolute(gap)
+    if term == Term.LARGEST_GAP:
+        return maximum(total, absolute(gap))
+    if term == Term.POWERED_GAP:
+        return total + vpow(absolute(gap), power)
+    return where_less(splat(0), absolute(gap), total + splat(1), total)
+
+
+cdef inline void tile(
+    Term term, int height, const double** left, const double* panel, Py_ssize_t d, double power,
+    double* out, Py_ssize_t step,
+) noexcept nogil:
+    cdef vdouble total[TILE_ROWS * TILE_VECTORS]
+    cdef vdouble x
+    cdef Py_ssize_t i, j, v
+    for i in range(height * TILE_VECTORS):
+        total[i] = splat(0)
+    for j in range(d):
+        for i in range(height):
+            x = splat(left[i][j])
+            for v in range(TILE_VECTORS):
+                total[i * TILE_VECTORS + v] = add_term(
+                    term, total[i * TILE_VECTORS + v], x, load(panel + j * PANEL + v * DOUBLES),
+                    power,
+                )
+    for i in range(height):
+        for v in range(TILE_VECTORS):
+            store(out + i * step + v * DOUBLES, total[i * TILE_VECTORS + v])
+
+
+cdef inline void tiles(
+    Term term, int height, Rows left, Block rows, const double* panels, Py_ssize_t n_panels,
+    double power, double* out, Py_ssize_t step,
+) noexcept nogil:
+    # `term` and `height` are constants wherever this is inlined, so each has its own tight loop.
+    cdef const double* row[TILE_ROWS]
+    cdef Py_ssize_t d = left.d, p, at, i, size
+    cdef const double* panel
+    for p in range(n_panels):
+        panel, at = panels + p * PANEL * d, 0
+        while at < rows.count:
+            size = height if at + height <= rows.count else min(rows.count - at, 2)
+            for i in range(size):
+                row[i] = <const double*>left.data + row_of(rows, at + i) * d
+            if size == height:
+                tile(term, height, row, panel, d, power, out + at * step + p * PANEL, step)
+            elif size == 2:
+                tile(term, 2, row, panel, d, power, out + at * step + p * PANEL, step)
+            else:
+                tile(term, 1, row, panel, d, power, out + at * step + p * PANEL, step)
+            at += size
+
+
+cdef class Packing(Job):
+    cdef Rows right
+    cdef const int32_t* members
+    cdef double* out
+    cdef Py_ssize_t n_panels, panels_per_chunk
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t p, first = index * self.panels_per_chunk
+        for p in range(first, min(first + self.panels_per_chunk, self.n_panels)):
+            self.right.panel(self.members, p * PANEL, PANEL, NULL,
+                             self.out + p * PANEL * self.right.d, PANEL)
+        return 0
+
+
+cdef class DensePanels(Panels):
+    """Right-hand rows in groups of PANEL, each stored by columns."""
+
+    cdef double* packed
+    cdef Py_ssize_t room
+    cdef Packing job
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.job = Packing()
+        self.job.right = self.right
+        self.job.panels_per_chunk = pieces(1 << 16, PANEL * self.right.d)
+        if self.right.d >= 32:
+            self.height, self.span = 96, 128
+
+    def __dealloc__(self):
+        free(self.packed)
+
+    cdef int prepare(self) except -1 nogil:
+        if padded(self.count) > self.room:
+            self.room = 0
+            reallocate(<void**>&self.packed, padded(self.count) * self.right.d, sizeof(double))
+            self.room = padded(self.count)
+        self.job.members, self.job.out = self.members, self.packed
+        self.job.n_panels = pieces(self.count, PANEL)
+        return self.job.run(pieces(self.job.n_panels, self.job.panels_per_chunk))
+
+    cdef int totals(
+        self, Rows left, Block rows, Py_ssize_t start, Py_ssize_t stop, double* out,
+        Py_ssize_t step,
+    ) except -1 nogil:
+        cdef const double* packed = self.packed + start * left.d
+        cdef Py_ssize_t n = pieces(stop - start, PANEL)
+        if self.term == Term.PRODUCT:
+            tiles(Term.PRODUCT, TILE_ROWS, left, rows, packed, n, 0, out, step)
+        elif self.term == Term.SQUARED_GAP:
+            tiles(Term.SQUARED_GAP, TILE_ROWS, left, rows, packed, n, 0, out, step)
+        elif self.term == Term.ABSOLUTE_GAP:
+            tiles(Term.ABSOLUTE_GAP, 4, left, rows, packed, n, 0, out, step)
+        elif self.term == Term.LARGEST_GAP:
+            tiles(Term.LARGEST_GAP, 4, left, rows, packed, n, 0, out, step)
+        elif self.term == Term.MISMATCH:
+            tiles(Term.MISMATCH, 4, left, rows, packed, n, 0, out, step)
+        elif self.power == 3:
+            tiles(Term.POWERED_GAP, 2, left, rows, packed, n, 3, out, step)
+        else:
+            tiles(Term.POWERED_GAP, 2, left, rows, packed, n, self.power, out, step)
+        return 0

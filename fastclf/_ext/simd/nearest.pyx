@@ -1,0 +1,274 @@
+"""What every neighbour search shares: the one definition of distance, and the k best so far.
+
+A search only rules rows out, using fast arithmetic on *placed* rows: the data after whatever
+transform makes its metric a plain norm. Every row that it cannot rule out is measured by the
+`Ruler` from the original values. That is why all searches, variants and thread counts agree.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from ..memory cimport allocate, clamp, pieces
+from ..pool cimport Job, thread_count
+from .rows cimport Rows
+from .sparse_products cimport merged_gaps
+from .vectors cimport dot
+
+cdef enum:
+    SORTED = 24  # up to this k the best are kept in order; more are gathered and sorted in batches
+
+cdef enum Summand:
+    SQUARES
+    MAGNITUDES
+    POWERS
+    PRODUCTS
+
+
+cdef inline double summand(
+    Summand kind, const double* x, const double* y, const double* w, double power, Py_ssize_t j
+) noexcept nogil:
+    cdef double gap = x[j] - y[j]
+    cdef double term = (
+        gap * gap if kind == SQUARES else fabs(gap) if kind == MAGNITUDES
+        else x[j] * y[j] if kind == PRODUCTS else pow(fabs(gap), power)
+    )
+    return term * w[j] if w else term
+
+
+cdef inline double short_sum(
+    Summand kind, const double* x, const double* y, const double* w, double power, Py_ssize_t d
+) noexcept nogil:
+    cdef double part[8]
+    cdef double total = 0
+    cdef Py_ssize_t i, j
+    if d >= 8:
+        for j in range(8):
+            part[j] = 0
+        for i in range(d // 8):
+            for j in range(8):
+                part[j] += summand(kind, x, y, w, power, 8 * i + j)
+        total = ((part[0] + part[1]) + (part[2] + part[3])) + (
+            (part[4] + part[5]) + (part[6] + part[7])
+        )
+    for j in range(d - d % 8, d):
+        total += summand(kind, x, y, w, power, j)
+    return total
+
+
+cdef double row_sum(
+    Summand kind, const double* x, const double* y, const double* w, double power, Py_ssize_t d
+) noexcept nogil:
+    # Adds in the order of NumPy's pairwise sum. That order vectorises at any width, and distances
+    # equal those of the obvious NumPy expression to the last bit, ties included.
+    cdef Py_ssize_t half = d // 16 * 8
+    if d > 128:
+        return row_sum(kind, x, y, w, power, half) + row_sum(
+            kind, x + half, y + half, w + half if w else w, power, d - half
+        )
+    if w or kind == POWERS:
+        return short_sum(kind, x, y, w, power, d)
+    if kind == SQUARES:
+        return short_sum(SQUARES, x, y, NULL, 0, d)
+    if kind == MAGNITUDES:
+        return short_sum(MAGNITUDES, x, y, NULL, 0, d)
+    return short_sum(PRODUCTS, x, y, NULL, 0, d)
+
+
+cdef class Ruler:
+    """Measures the distance from a query to a training row.
+
+    `weights` has one value per column, or for Mahalanobis a square matrix W with VI = W^T W.
+    `next_copy` links each row to the next that equals it, or -1: a search then holds only the
+    first of each.
+    """
+
+    def __init__(self, rows, Measure measure, double power=2, weights=None, next_copy=None):
+        cdef const double[::1] flat
+        cdef const int32_t[::1] links
+        self.rows, self.measure, self.power = Rows(rows), measure, power
+        if weights is not None:
+            flat = weights = np.ascontiguousarray(weights, np.float64).ravel()
+            if len(weights) != self.rows.d * (self.rows.d if measure == MAHALANOBIS else 1):
+                raise ValueError("The metric's weights do not match the number of features.")
+            self.weights = &flat[0]
+        if next_copy is not None:
+            links = next_copy
+            self.next_copy = &links[0]
+        self.kept = weights, next_copy
+
+    cdef double distance(self, Rows queries, Py_ssize_t query, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t d = self.rows.d, i, j
+        cdef double total = 0, part
+        if queries.sparse:
+            total = merged_gaps(queries, query, self.rows, row, self.measure != MANHATTAN)
+            return sqrt(total) if self.measure == EUCLIDEAN else total
+        cdef const double* x = <const double*>queries.data + query * d
+        cdef const double* y = <const double*>self.rows.data + row * d
+        if self.measure == EUCLIDEAN:
+            return sqrt(row_sum(SQUARES, x, y, self.weights, 0, d))
+        if self.measure == SQUARED_EUCLIDEAN:
+            return row_sum(SQUARES, x, y, self.weights, 0, d)
+        if self.measure == MANHATTAN:
+            return row_sum(MAGNITUDES, x, y, self.weights, 0, d)
+        if self.measure == MINKOWSKI:
+            return pow(row_sum(POWERS, x, y, self.weights, self.power, d), 1 / self.power)
+        if self.measure == CHEBYSHEV:
+            for j in range(d):
+                total = max(total, summand(MAGNITUDES, x, y, self.weights, 0, j))
+            return total
+        if self.measure == COSINE:
+            total = sqrt(row_sum(PRODUCTS, x, x, NULL, 0, d)) * sqrt(
+                row_sum(PRODUCTS, y, y, NULL, 0, d)
+            )
+            return min(max(1 - row_sum(PRODUCTS, x, y, NULL, 0, d) / total, 0), 2) if total else 1
+        if self.measure == HAVERSINE:
+            total, part = sin((x[0] - y[0]) / 2), sin((x[1] - y[1]) / 2)
+            total = total * total + cos(x[0]) * cos(y[0]) * part * part
+            return 2 * asin(sqrt(min(max(total, 0), 1)))
+        for i in range(d):
+            part = 0
+            for j in range(d):
+                part += self.weights[i * d + j] * (x[j] - y[j])
+            total += part * part
+        return sqrt(total)
+
+    cdef double radius(self, double distance) noexcept nogil:
+        """Return how far apart two placed rows are, at most, if they are this distance apart."""
+        if self.measure == SQUARED_EUCLIDEAN:
+            return sqrt(distance)
+        if self.measure == COSINE:
+            return sqrt(2 * distance + 1e-13)
+        if self.measure == HAVERSINE and distance < 3:
+            return 2 * sin(distance / 2)
+        return distance
+
+
+cdef inline bint before(Entry a, Entry b) noexcept nogil:
+    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.row < b.row))
+
+
+cdef void sort(Entry* entries, Py_ssize_t count, Entry* spare) noexcept nogil:
+    # A merge sort whose inner loop has no branch that depends on the data.
+    cdef Py_ssize_t half = count // 2, a = 0, b = half, out = 0
+    cdef bint second
+    if count < 2:
+        return
+    sort(entries, half, spare)
+    sort(entries + half, count - half, spare)
+    if before(entries[half - 1], entries[half]):
+        return
+    memcpy(spare, entries, half * sizeof(Entry))
+    cdef const Entry* heads[2]
+    while a < half and b < count:
+        heads[0], heads[1] = spare + a, entries + b
+        second = before(entries[b], spare[a])
+        entries[out] = heads[second][0]
+        a, b, out = a + 1 - second, b + second, out + 1
+    memcpy(entries + out, spare + a, (half - a) * sizeof(Entry))
+
+
+cdef class Search(Job):
+    """Finds the neighbours of a block of queries at a time. Subclasses supply `search`."""
+
+    cdef int bind(self, Ruler ruler, queries, placed, distances, found) except -1:
+        self.ruler, self.queries = ruler, Rows(queries)
+        self.placed = self.queries if placed is queries else Rows(placed)
+        self.distances, self.found = distances, found
+        self.n_queries, self.k = self.placed.n, self.found.shape[1]
+        if ruler.measure != GIVEN and (
+            self.queries.d != ruler.rows.d or self.queries.sparse != ruler.rows.sparse
+            or not (self.queries.sparse or (self.queries.plain and ruler.rows.plain))
+        ):
+            raise ValueError("Queries and training rows differ in their columns or layout.")
+        return 0
+
+    cdef int launch(self, Py_ssize_t work_per_query, Py_ssize_t largest_block) except -1:
+        # Results do not depend on the blocks, so these can follow the number of threads.
+        cdef Py_ssize_t n_blocks = max(
+            pieces(self.n_queries, clamp((1 << 15) // self.k, 6, largest_block)),
+            min(self.n_queries * work_per_query >> 17, pieces(self.n_queries, 6),
+                4 * thread_count()),
+        )
+        self.block = pieces(pieces(self.n_queries, n_blocks), 6) * 6
+        with nogil:
+            return self.run(pieces(self.n_queries, self.block))
+
+    cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
+        return 0
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t first = index * self.block, count = min(self.block, self.n_queries - first)
+        cdef Py_ssize_t k = self.k, room = k if k <= SORTED else 3 * k, i, j, query
+        cdef Best* best = <Best*>allocate(count, sizeof(Best) + room * sizeof(Entry))
+        cdef const double* x
+        try:
+            for i in range(count):
+                query = self.order[first + i] if self.order else first + i
+                best[i] = Best(Entry(INFINITY, INT64_MAX), <Entry*>(best + count) + i * room, 0,
+                               query, 0)
+                if self.placed is not self.queries and self.placed.plain:
+                    # Placing rounds each row in proportion to its length.
+                    x = <const double*>self.placed.data + query * self.placed.d
+                    best[i].slack = 1e-12 * sqrt(dot(x, x, self.placed.d) * self.placed.d)
+                for j in range(k if self.resume else 0):
+                    if self.found[query, j] >= 0:
+                        self.offer(best + i, self.distances[query, j], self.found[query, j])
+            self.search(best, count)
+            for i in range(count):
+                self.settle(best + i)
+                query = best[i].query
+                for j in range(best[i].count):
+                    self.distances[query, j] = best[i].entries[j].distance
+                    self.found[query, j] = best[i].entries[j].row
+                for j in range(best[i].count, k):
+                    self.found[query, j] = -1
+        finally:
+            free(best)
+        return 0
+
+    cdef bint offer(self, Best* best, double distance, Py_ssize_t row) noexcept nogil:
+        """Keep the row if it is among the best so far, and say whether it was."""
+        cdef Entry entry = Entry(distance if distance == distance else INFINITY, row)
+        cdef Py_ssize_t at = min(best.count, self.k - 1)
+        if not before(entry, best.worst):
+            return False
+        if self.k > SORTED:
+            best.entries[best.count] = entry
+            best.count += 1
+            if best.count == (self.k if best.worst.row == INT64_MAX else 2 * self.k):
+                self.settle(best)
+            return True
+        best.count = at + 1
+        while at and before(entry, best.entries[at - 1]):
+            best.entries[at] = best.entries[at - 1]
+            at -= 1
+        best.entries[at] = entry
+        if best.count == self.k:
+            best.worst = best.entries[self.k - 1]
+        return True
+
+    cdef bint consider(self, Best* best, Py_ssize_t row) noexcept nogil:
+        """Measure a row, and offer it and its copies."""
+        cdef double distance = self.ruler.distance(self.queries, best.query, row)
+        if not self.offer(best, distance, row):
+            return False
+        while self.ruler.next_copy:
+            row = self.ruler.next_copy[row]
+            if row < 0 or not self.offer(best, distance, row):
+                break
+        return True
+
+    cdef void settle(self, Best* best) noexcept nogil:
+        """Put the entries in order, and drop all but k."""
+        if self.k > SORTED:
+            sort(best.entries, best.count, best.entries + 2 * self.k)
+            if best.count >= self.k:
+                best.count, best.worst = self.k, best.entries[self.k - 1]
+
+    cdef double reach(self, Best* best) noexcept nogil:
+        """Return a radius among placed rows beyond which nothing can be a neighbour."""
+        return self.ruler.radius(best.worst.distance) * (1 + 1e-9) + best.slack

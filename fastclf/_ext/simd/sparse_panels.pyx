@@ -1,0 +1,116 @@
+"""Tiles between sparse rows, through an inverted index of the right-hand ones."""
+
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from ..memory cimport reallocate
+from .panels cimport Block, Panels, Term, padded, row_of
+from .rows cimport Rows
+from .sparse_products cimport merged_gaps
+from .vectors cimport dot
+
+cdef enum:
+    COMMON = 6  # a column that one row in this many has is stored dense
+
+
+cdef class SparsePanels(Panels):
+    """For products, and squared and absolute gaps. Rows must have sorted, distinct indices.
+
+    A distance is the rows' sizes less what their shared columns save. Where that cancels, as it
+    does beside a timestamp, it is measured again from the differences.
+    """
+
+    cdef int64_t* starts
+    cdef int32_t* places
+    cdef double* values
+
+    def __dealloc__(self):
+        free(self.starts)
+        free(self.places)
+        free(self.values)
+
+    cdef double size_of(self, Rows matrix, Py_ssize_t i) noexcept nogil:
+        cdef const double* x = matrix.values + matrix.indptr[i]
+        cdef Py_ssize_t at, count = matrix.indptr[i + 1] - matrix.indptr[i]
+        cdef double total = 0
+        if self.term != Term.ABSOLUTE_GAP:
+            return dot(x, x, count)
+        for at in range(count):
+            total += fabs(x[at])
+        return total
+
+    cdef int prepare(self) except -1 nogil:
+        cdef Py_ssize_t d = self.right.d, n = self.count, i, j, at, place, total = 0, size
+        cdef int64_t* ends = <int64_t*>reallocate(<void**>&self.starts, d + 1, sizeof(int64_t)) + 1
+        self.height, self.span = 1, padded(max(n, 1))
+        memset(self.starts, 0, (d + 1) * sizeof(int64_t))
+        for i in range(n):
+            for at in range(self.right.indptr[self.members[i]],
+                            self.right.indptr[self.members[i] + 1]):
+                ends[self.right.indices[at]] += 1
+        for j in range(d):  # until they are filled, a dense column's cursor is marked by its sign
+            size = ends[j]
+            ends[j] = ~total if size * COMMON > n else total
+            total += n if size * COMMON > n else size
+        reallocate(<void**>&self.places, total, sizeof(int32_t))
+        memset(reallocate(<void**>&self.values, total, sizeof(double)), 0, total * sizeof(double))
+        for i in range(n):
+            for at in range(self.right.indptr[self.members[i]],
+                            self.right.indptr[self.members[i] + 1]):
+                j = self.right.indices[at]
+                if ends[j] < 0:
+                    self.values[~ends[j] + i] = self.right.values[at]
+                else:
+                    place, ends[j] = ends[j], ends[j] + 1
+                    self.places[place], self.values[place] = i, self.right.values[at]
+        for j in range(d):
+            if ends[j] < 0:
+                ends[j] = ~ends[j] + n
+        return 0
+
+    cdef int totals(
+        self, Rows left, Block rows, Py_ssize_t start, Py_ssize_t stop, double* out,
+        Py_ssize_t step,
+    ) except -1 nogil:
+        cdef Py_ssize_t i, row, at
+        for i in range(rows.count):
+            row = row_of(rows, i)
+            memset(out, 0, padded(stop) * sizeof(double))
+            for at in range(left.indptr[row], left.indptr[row + 1]):
+                self.add_column(left.indices[at], left.values[at], out)
+            if self.term != Term.PRODUCT:
+                self.overlaps_to_gaps(left, row, out)
+            out += step
+        return 0
+
+    cdef inline void add_column(self, Py_ssize_t j, double x, double* out) noexcept nogil:
+        cdef Py_ssize_t at, count = self.starts[j + 1] - self.starts[j]
+        cdef const int32_t* places = self.places + self.starts[j]
+        cdef const double* y = self.values + self.starts[j]
+        if self.term == Term.ABSOLUTE_GAP:
+            if count == self.count:
+                for at in range(count):
+                    out[at] += (fabs(x) + fabs(y[at]) - fabs(x - y[at])) / 2
+            else:
+                for at in range(count):
+                    out[places[at]] += (fabs(x) + fabs(y[at]) - fabs(x - y[at])) / 2
+        elif count == self.count:
+            for at in range(count):
+                out[at] += x * y[at]
+        else:
+            for at in range(count):
+                out[places[at]] += x * y[at]
+
+    cdef void overlaps_to_gaps(self, Rows left, Py_ssize_t row, double* out) noexcept nogil:
+        cdef double size = self.size_of(left, row)
+        cdef const double* sizes = self.sizes
+        cdef Py_ssize_t i, doubtful = 0
+        for i in range(self.count):
+            out[i] = size + sizes[i] - 2 * out[i]
+            doubtful += not out[i] >= 1e-4 * (size + sizes[i])
+        for i in range(self.count if doubtful else 0):
+            if not out[i] >= 1e-4 * (size + sizes[i]):
+                out[i] = merged_gaps(left, row, self.right, self.members[i],
+                                     self.term == Term.SQUARED_GAP)

@@ -1,0 +1,91 @@
+"""Neighbours by brute force on the pairwise layer, with the selection fused into the tiles."""
+
+from libc.math cimport INFINITY, pow
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+
+from ..memory cimport allocate, pieces
+from ..pool cimport poll
+from .nearest cimport Best, Measure, Ruler, Search
+from .panels cimport Block, Panels, Term
+from .products cimport PANEL
+from .vectors cimport DOUBLES, TILE_VECTORS, less_bits, load, lowest_bit, splat
+
+
+cdef class TileSearch(Search):
+    cdef Panels panels
+
+    cdef double limit(self, Best* best) noexcept nogil:
+        """Return the tile value from which on a row is of no interest."""
+        if self.ruler.measure == Measure.GIVEN:
+            return best.worst.distance  # rows come in order, so a tie loses
+        cdef double reach = self.reach(best)
+        if self.panels.term == Term.SQUARED_GAP:
+            reach *= reach
+        elif self.panels.term == Term.POWERED_GAP:
+            reach = pow(reach, self.panels.power)
+        return reach + 1e-290
+
+    cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t span = self.panels.span, height = min(self.panels.height, count)
+        cdef Py_ssize_t piece, group, i, start, stop, first, size
+        cdef double* tile = <double*>allocate(height * span + 2 * count, sizeof(double))
+        cdef double* limits = tile + height * span
+        cdef int32_t* queries = <int32_t*>(limits + count)
+        try:
+            for i in range(count):
+                queries[i], limits[i] = best[i].query, self.limit(best + i)
+            for piece in range(pieces(self.panels.count, span)):
+                start, stop = piece * span, min((piece + 1) * span, self.panels.count)
+                for group in range(pieces(count, height)):
+                    first, size = group * height, min(height, count - group * height)
+                    self.panels.fill(self.placed, Block(queries, first, size), start, stop, tile,
+                                     span)
+                    for i in range(size):
+                        self.scan(best + first + i, limits + first + i, tile + i * span, start,
+                                  stop - start)
+                poll()
+        finally:
+            free(tile)
+        return 0
+
+    cdef inline void scan(
+        self, Best* best, double* limit, const double* run, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t p, v, at
+        cdef unsigned long long hits
+        cdef bint kept
+        for p in range(pieces(count, PANEL)):
+            hits = 0
+            for v in range(TILE_VECTORS):
+                hits |= <unsigned long long>less_bits(
+                    load(run + p * PANEL + v * DOUBLES), splat(limit[0])
+                ) << v * DOUBLES
+            if limit[0] == INFINITY:  # even NaN may be wanted
+                hits = (1ULL << PANEL) - 1
+            while hits:
+                at, hits = p * PANEL + lowest_bit(hits), hits & (hits - 1)
+                if at >= count or run[at] > limit[0]:
+                    continue
+                if self.ruler.measure == Measure.GIVEN:
+                    kept = self.offer(best, run[at], self.panels.members[start + at])
+                else:
+                    kept = self.consider(best, self.panels.members[start + at])
+                if kept:
+                    limit[0] = self.limit(best)
+
+
+def search_tiles(Panels panels, Ruler ruler, queries, placed, distances, found,
+                 const int32_t[::1] only=None, bint resume=False):
+    """Write each query's neighbours among the packed rows.
+
+    `only` limits the queries. With `resume`, the neighbours already written compete too.
+    """
+    cdef TileSearch job = TileSearch()
+    job.bind(ruler, queries, placed, distances, found)
+    panels.check_left(job.placed)
+    job.panels, job.resume = panels, resume
+    if only is not None:
+        job.order, job.n_queries = &only[0], only.shape[0]
+    job.launch(panels.count * (job.placed.entries_per_row() + 4) // 8,
+               24 if job.placed.sparse else 192)

@@ -1,0 +1,1 @@
+"""Functions of two rows by name, for k-NN, SVMs and `metrics.pairwise` alike."""

@@ -1,0 +1,237 @@
+"""Distances by name."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._ext.simd.nearest import Measure
+from .._ext.simd.panels import Finish, Term
+from .._params import real
+from .._typing import Floats, Matrix
+from .._validation import canonical, stored_values, typical_row
+from .function import (
+    PairFunction,
+    jitted,
+    on_bits,
+    stays_sparse,
+    tiled,
+    to_dense,
+    unit_rows,
+    users,
+)
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A distance that rises with a plain p-norm of placed rows, so that an index can search it.
+
+    `measure`, `power` and `weights` describe it to the ruler, which reads converted rows.
+    `bound` gives the norm raised to `power`.
+    """
+
+    measure: Measure
+    bound: PairFunction
+    power: float = 2
+    weights: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Distance:
+    function: PairFunction
+    norm: Norm | None = None
+
+
+def _per_column(name: str, values: Any, X: Matrix) -> Floats:
+    values = np.array(values, dtype=np.float64)
+    if values.shape != (X.shape[1],) or not ((values >= 0) & (values < np.inf)).all():
+        raise ValueError(
+            f"{name} must hold {X.shape[1]} finite, non-negative numbers, one for each feature."
+        )
+    return values
+
+
+def _minkowski(X: Matrix, p: float = 2, w: Any = None) -> Distance:
+    real(0.0, ends="(]").check(p, "p", "the Minkowski distance")
+    measure, term = {
+        1: (Measure.MANHATTAN, Term.ABSOLUTE_GAP),
+        2: (Measure.EUCLIDEAN, Term.SQUARED_GAP),
+        np.inf: (Measure.CHEBYSHEV, Term.LARGEST_GAP),
+    }.get(p, (Measure.MINKOWSKI, Term.POWERED_GAP))
+    place = None
+    if w is not None:
+        w = _per_column("w", w, X)
+        w = np.sign(w) if p == np.inf else w
+        centre, scale = typical_row(X), w if p == np.inf else w ** (1 / p)
+
+        def place(rows: Floats) -> Floats:
+            return (rows - centre) * scale
+
+    bound = tiled(X, term, power=p, dense=w is not None)
+    if p in (1, np.inf):
+        function = bound
+    else:
+        function = tiled(X, term, Finish.ROOT, power=p, dense=w is not None)
+    if place is not None:
+        function, bound = function.placing(place), bound.placing(place)
+    return Distance(function, Norm(measure, bound, p, w))
+
+
+def _with_norm(distance: Distance, **changes: Any) -> Norm:
+    assert distance.norm is not None
+    return replace(distance.norm, **changes)
+
+
+def _sqeuclidean(X: Matrix, w: Any = None) -> Distance:
+    norm = _with_norm(_minkowski(X, 2, w), measure=Measure.SQUARED_EUCLIDEAN)
+    return Distance(norm.bound, norm)
+
+
+def _seuclidean(X: Matrix, V: Any = None) -> Distance:
+    variances = to_dense(X).var(axis=0, ddof=1) if V is None else _per_column("V", V, X)
+    if V is not None and not variances.all():
+        raise ValueError("V must hold a positive variance for each feature.")
+    return _minkowski(X, 2, np.divide(1, variances, out=variances * 0, where=variances > 0))
+
+
+def _mahalanobis(X: Matrix, VI: Any = None, V: Any = None) -> Distance:
+    d = X.shape[1]
+    if VI is None and V is None:
+        if X.shape[0] < 2:
+            raise ValueError("Estimating a covariance needs more than 1 sample. Pass VI.")
+        V = np.cov(to_dense(X), rowvar=False)
+    given = np.atleast_2d(np.asarray(V if VI is None else VI, dtype=np.float64))
+    if given.shape != (d, d) or not np.isfinite(given).all():
+        raise ValueError(f"V or VI must be a finite {d} x {d} matrix, not of shape {given.shape}.")
+    # With a unit diagonal, a small eigenvalue means collinearity and not merely small units.
+    scale = np.sqrt(np.abs(np.diag(given)))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh((given + given.T) / 2 / np.outer(scale, scale))
+    if values[0] < -1e-8 * np.abs(values).max():
+        raise ValueError("V or VI must be positive semi-definite.")
+    if VI is None:
+        kept = values > 1e-13 * values[-1]
+        root = (vectors * kept / np.sqrt(np.where(kept, values, 1))).T / scale
+    else:
+        root = (vectors * np.sqrt(np.maximum(values, 0))).T * scale
+    centre, product = typical_row(X), tiled(root, Term.PRODUCT)
+
+    def place(rows: Floats) -> Floats:
+        return product.matrix(rows - centre, root)
+
+    bound = tiled(root, Term.SQUARED_GAP).placing(place)
+    function = tiled(root, Term.SQUARED_GAP, Finish.ROOT).placing(place)
+    return Distance(function, Norm(Measure.MAHALANOBIS, bound, weights=root))
+
+
+def _cosine(X: Matrix, convert: Callable[[Matrix], Floats] | None = None) -> Distance:
+    function = tiled(X, Term.PRODUCT, Finish.COMPLEMENT, dense=convert is not None)
+    function = function.placing(unit_rows)
+    if convert is None and stays_sparse(X):
+        return Distance(function)
+    convert = convert or to_dense
+    bound = tiled(X, Term.SQUARED_GAP, dense=True).placing(unit_rows)
+    return Distance(
+        replace(function, convert=convert), Norm(Measure.COSINE, replace(bound, convert=convert))
+    )
+
+
+def _centred_rows(X: Matrix) -> Floats:
+    rows = to_dense(X)
+    rows = rows - rows[:, :1]  # so that a constant row becomes exactly 0
+    return rows - rows.mean(axis=1, keepdims=True)
+
+
+def _haversine(X: Matrix) -> Distance:
+    if X.shape[1] != 2:
+        raise ValueError(
+            "Haversine distance only valid in 2 dimensions: latitude and longitude, in radians."
+        )
+
+    def on_globe(rows: Floats) -> Floats:
+        (cos_lat, cos_lon), (sin_lat, sin_lon) = np.cos(rows.T), np.sin(rows.T)
+        return np.column_stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat])
+
+    bound = tiled(X, Term.SQUARED_GAP, dense=True).placing(on_globe)
+    lazily = PairFunction(to_dense, lambda rows: jitted("haversine").panels(rows))
+    return Distance(lazily, Norm(Measure.HAVERSINE, bound))
+
+
+def is_binary(X: Matrix) -> bool:
+    values = stored_values(X if isinstance(X, np.ndarray) else canonical(X))
+    if values.dtype == bool:
+        return True
+    return all(((part == 0) | (part == 1)).all() for part in (values[:8], values))
+
+
+def _ratio_or_bits(X: Matrix, binary: bool, term: Term, ratio: tuple[float, ...]) -> Distance:
+    if binary:
+        return Distance(on_bits(X, Finish.RATIO, ratio))
+    return Distance(tiled(X, term, Finish.RATIO, ratio))
+
+
+def _boolean(ratio: Callable[[int], tuple[float, ...]]) -> Callable[[Matrix], Distance]:
+    return lambda X: Distance(on_bits(X, Finish.RATIO, ratio(X.shape[1])))
+
+
+# For bits, with v columns that differ and s ones in the two rows together, the rows share
+# (s - v) / 2 ones. Each tuple is (c0 + c1 v + c2 s) / (c3 + c4 v + c5 s).
+_TANIMOTO = (0, 2, 0, 0, 1, 1)
+_BUILDERS: dict[str, Callable[..., Distance]] = {
+    "minkowski": _minkowski,
+    "euclidean": lambda X, w=None: _minkowski(X, 2, w),
+    "manhattan": lambda X, w=None: _minkowski(X, 1, w),
+    "chebyshev": lambda X, w=None: _minkowski(X, np.inf, w),
+    "sqeuclidean": _sqeuclidean,
+    "seuclidean": _seuclidean,
+    "mahalanobis": _mahalanobis,
+    "cosine": lambda X: _cosine(X),
+    "correlation": lambda X: _cosine(X, _centred_rows),
+    "haversine": _haversine,
+    "hamming": lambda X, binary: _ratio_or_bits(
+        X, binary, Term.MISMATCH, (0, 1, 0, X.shape[1], 0, 0)
+    ),
+    "tanimoto": lambda X, binary: _ratio_or_bits(X, binary, Term.SQUARED_GAP, _TANIMOTO),
+    "jaccard": _boolean(lambda d: _TANIMOTO),
+    "dice": _boolean(lambda d: (0, 1, 0, 0, 0, 1)),
+    "rogerstanimoto": _boolean(lambda d: (0, 2, 0, d, 1, 0)),
+    "russellrao": _boolean(lambda d: (2 * d, 1, -1, 2 * d, 0, 0)),
+    "sokalsneath": _boolean(lambda d: (0, 4, 0, 0, 3, 1)),
+    "yule": lambda X: Distance(on_bits(X, Finish.YULE, (X.shape[1],))),
+    "canberra": lambda X: Distance(jitted("canberra")),
+    "braycurtis": lambda X: Distance(jitted("braycurtis")),
+    "nan_euclidean": lambda X: Distance(jitted("nan_euclidean")),
+}
+_ALIASES = {
+    "p": "minkowski",
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "sokalmichener": "rogerstanimoto",
+}
+NAMES = sorted([*_BUILDERS, *_ALIASES, "pyfunc"])
+#: These count bits if both sides hold only 0 and 1.
+FASTER_ON_BITS = ("hamming", "tanimoto")
+COUNTS_BITS = (*FASTER_ON_BITS, "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
+
+
+def find_distance(
+    metric: str | Callable[..., float], keywords: Mapping[str, Any], X: Matrix, binary: bool = False
+) -> Distance:
+    """Return the distance in the form that suits X as the right-hand rows."""
+    if metric == "pyfunc":
+        if "func" not in keywords:
+            raise ValueError("metric='pyfunc' needs the function, under the name 'func'.")
+        keywords = dict(keywords)
+        metric = keywords.pop("func")
+    if callable(metric):
+        return Distance(users(X, metric, keywords))
+    build = _BUILDERS[_ALIASES.get(metric, metric)]
+    if keywords:
+        allowed = sorted(set(inspect.signature(build).parameters) - {"X", "binary"})
+        if unknown := sorted(set(keywords) - set(allowed)):
+            raise TypeError(f"The {metric} distance takes the parameters {allowed}, not {unknown}.")
+    return build(X, binary) if metric in FASTER_ON_BITS else build(X, **keywords)

@@ -1,0 +1,149 @@
+"""A function of two rows: how to prepare rows for it, and which panels evaluate it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from math import isnan
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._ext.simd.dense_panels import DensePanels
+from .._ext.simd.panels import Finish, Panels, Term, pair_matrix
+from .._ext.simd.row_panels import BitPanels, CompiledPanels, PythonPanels
+from .._ext.simd.sparse_panels import SparsePanels
+from .._typing import Floats, Matrix
+from .._validation import as_float64, canonical
+
+_MOST_DENSIFIED_CELLS = 2**28
+_SPARSE_TERMS = (Term.PRODUCT, Term.SQUARED_GAP, Term.ABSOLUTE_GAP)
+
+
+@dataclass(frozen=True)
+class PairFunction:
+    """`convert` puts checked rows in the form that both sides share, `place` then transforms them,
+    and `panels` makes the kernel for placed right-hand rows."""
+
+    convert: Callable[[Matrix], Matrix]
+    panels: Callable[[Matrix], Panels]
+    place: Callable[[Matrix], Matrix] | None = None
+    symmetric: bool = True
+
+    def prepare(self, X: Matrix) -> Matrix:
+        X = self.convert(X)
+        return X if self.place is None else self.place(X)
+
+    def placing(self, place: Callable[[Matrix], Matrix] | None) -> "PairFunction":
+        return replace(self, place=place)
+
+    def matrix(self, X: Matrix, Y: Matrix | None) -> Floats:
+        """Return the function on every pair of a row of X and a row of Y, or of X again."""
+        left = self.prepare(X)
+        panels = self.panels(left if Y is None else self.prepare(Y)).hold()
+        return pair_matrix(panels, left, None, Y is None and self.symmetric)
+
+
+def stays_sparse(X: Matrix) -> bool:
+    """Whether an inverted index beats dense tiles on these right-hand rows."""
+    return not isinstance(X, np.ndarray) and X.shape[1] > 32 and X.nnz * 12 < np.prod(X.shape)
+
+
+def to_dense(X: Matrix) -> Floats:
+    if not isinstance(X, np.ndarray) and np.prod(X.shape) > max(_MOST_DENSIFIED_CELLS, 12 * X.nnz):
+        raise ValueError(
+            f"This metric or kernel needs dense rows, and a sparse matrix of shape {X.shape} is "
+            f"over the limit of {_MOST_DENSIFIED_CELLS:,} cells for making them."
+        )
+    return as_float64(X)
+
+
+def to_sparse(X: Matrix) -> Matrix:
+    return sparse.csr_array(X, dtype=np.float64) if isinstance(X, np.ndarray) else canonical(X)
+
+
+def tiled(
+    right: Matrix,
+    term: Term,
+    finish: Finish = Finish.AS_IS,
+    coefficients: tuple[float, ...] = (),
+    power: float = 2,
+    dense: bool = False,
+) -> PairFunction:
+    """Return a function that has its own tiles, in the form that suits these right-hand rows."""
+    keep = not dense and term in _SPARSE_TERMS and stays_sparse(right)
+    kind = SparsePanels if keep else DensePanels
+    return PairFunction(
+        to_sparse if keep else to_dense, lambda rows: kind(rows, term, finish, coefficients, power)
+    )
+
+
+def _packed_bits(X: Matrix) -> Matrix:
+    words = np.zeros((X.shape[0], -(-X.shape[1] // 64) * 8), np.uint8)
+    if isinstance(X, np.ndarray):
+        packed = np.packbits(X if X.dtype.itemsize == 1 else X != 0, axis=1)
+        words[:, : packed.shape[1]] = packed
+    else:
+        rows, columns = canonical(X).nonzero()
+        np.bitwise_or.at(words, (rows, columns >> 3), (128 >> (columns & 7)).astype(np.uint8))
+    return words.view(np.int64)
+
+
+def _sparse_bits(X: Matrix) -> Matrix:
+    X = to_sparse(X)
+    return type(X)(((X.data != 0).astype(np.float64), X.indices, X.indptr), shape=X.shape)
+
+
+def on_bits(right: Matrix, finish: Finish, coefficients: tuple[float, ...]) -> PairFunction:
+    """Return a function of how many columns are non-zero in each row, and in just one of them."""
+    if stays_sparse(right) and right.nnz * 100 < np.prod(right.shape):
+        return replace(tiled(right, Term.SQUARED_GAP, finish, coefficients), convert=_sparse_bits)
+    return PairFunction(
+        _packed_bits, lambda rows: BitPanels(rows, Term.MISMATCH, finish, coefficients)
+    )
+
+
+def jitted(name: str, *parameters: float) -> PairFunction:
+    from .._ext.jit.functions import compiled
+
+    return PairFunction(to_dense, lambda rows: CompiledPanels(rows, compiled(name), parameters))
+
+
+def is_njit(function: Any) -> bool:
+    return type(function).__module__.startswith("numba.") and hasattr(function, "py_func")
+
+
+def users(right: Matrix, function: Callable[..., float], keywords: Mapping[str, Any]) -> PairFunction:
+    """Return a user's function of two rows: compiled if it is `@njit`, and called as it is if not."""
+
+    def checked(x: Any, y: Any) -> float:
+        value = function(x, y, **keywords)
+        if isnan(value):
+            raise ValueError(f"{function!r} returned NaN for the rows {x} and {y}.")
+        return value
+
+    if not is_njit(function):
+        convert = to_dense if isinstance(right, np.ndarray) else to_sparse
+        return PairFunction(convert, partial(PythonPanels, function=checked), symmetric=False)
+
+    from .._ext.jit.user import compiled
+
+    wrapper = compiled(function, keywords)
+    return PairFunction(
+        to_dense,
+        lambda rows: CompiledPanels(rows, wrapper, (), checked),
+        place=np.array,  # the function could write to its arguments
+        symmetric=False,
+    )
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """Return the rows scaled to length 1. A row of zeros stays as it is."""
+    if isinstance(X, np.ndarray):
+        lengths = np.sqrt(np.einsum("ij,ij->i", X, X))
+        return X / np.where(lengths > 0, lengths, 1)[:, None]
+    counts = np.diff(X.indptr)
+    lengths = np.ones(len(counts))
+    lengths[counts > 0] = np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1][counts > 0]))
+    data = X.data / np.repeat(np.where(lengths > 0, lengths, 1), counts)
+    return type(X)((data, X.indices, X.indptr), shape=X.shape)

@@ -1,0 +1,88 @@
+"""Kernels by name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._ext.simd.inspection import extremes
+from .._ext.simd.panels import Finish, Term
+from .._params import ARRAY, NON_NEGATIVE, POSITIVE, Rule, real
+from .._typing import Floats, Matrix
+from .._validation import typical_row
+from .function import PairFunction, jitted, tiled, unit_rows
+
+#: Each kernel's parameters and their defaults. A `gamma` of None is 1 / n_features.
+PARAMETERS: dict[str, dict[str, Any]] = {
+    "linear": {},
+    "poly": {"gamma": None, "coef0": 1, "degree": 3},
+    "polynomial": {"gamma": None, "coef0": 1, "degree": 3},
+    "rbf": {"gamma": None},
+    "sigmoid": {"gamma": None, "coef0": 1},
+    "cosine": {},
+    "laplacian": {"gamma": None},
+    "chi2": {"gamma": 1.0},
+    "additive_chi2": {},
+    "matern": {"length_scale": 1.0, "nu": 1.5},
+    "rational_quadratic": {"length_scale": 1.0, "alpha": 1.0},
+    "anova": {"gamma": None, "degree": 3},
+    "periodic": {"gamma": None, "period": 1.0},
+    "sine_squared": {},
+    "squared_distance": {"power": 1.0},
+}
+_RULES: dict[str, Rule] = {
+    "gamma": NON_NEGATIVE,
+    "coef0": real(),
+    "degree": NON_NEGATIVE,
+    "length_scale": POSITIVE | ARRAY,
+    "nu": real(0.0, 1000.0, "(]") | Rule("inf", lambda v: np.ndim(v) == 0 and v == np.inf),
+    "alpha": POSITIVE,
+    "period": POSITIVE,
+    "power": real(0.0, 1.0, "(]"),
+}
+
+
+def _non_negative(rows: Floats) -> Floats:
+    if extremes(rows)[0] < 0:
+        raise ValueError("X contains negative values, which the chi-squared kernels do not allow.")
+    return rows
+
+
+def _in_units_of(length_scale: Any, X: Matrix) -> Callable[[Floats], Floats]:
+    scale, centre = np.array(length_scale, dtype=np.float64), typical_row(X)
+    if scale.shape not in ((), (1,), centre.shape) or not (scale > 0).all():
+        raise ValueError(f"length_scale must be one positive number, or {len(centre)} of them.")
+    return lambda rows: (rows - centre) / scale
+
+
+def find_kernel(name: str, keywords: Mapping[str, Any], X: Matrix) -> PairFunction:
+    """Return the kernel in the form that suits X as the right-hand rows."""
+    if unknown := sorted(set(keywords) - set(PARAMETERS[name])):
+        raise TypeError(
+            f"The {name} kernel takes the parameters {sorted(PARAMETERS[name])}, not {unknown}."
+        )
+    p = PARAMETERS[name] | dict(keywords)
+    if p.get("gamma", 0) is None:
+        p["gamma"] = 1 / X.shape[1]
+    for parameter, value in p.items():
+        _RULES[parameter].check(value, parameter, f"the {name} kernel")
+    match name:
+        case "linear":
+            return tiled(X, Term.PRODUCT)
+        case "cosine":
+            return tiled(X, Term.PRODUCT).placing(unit_rows)
+        case "poly" | "polynomial":
+            return tiled(X, Term.PRODUCT, Finish.POLYNOMIAL, (p["gamma"], p["coef0"], p["degree"]))
+        case "sigmoid":
+            return tiled(X, Term.PRODUCT, Finish.TANH, (p["gamma"], p["coef0"]))
+        case "rbf":
+            return tiled(X, Term.SQUARED_GAP, Finish.DECAY, (p["gamma"],))
+        case "laplacian":
+            return tiled(X, Term.ABSOLUTE_GAP, Finish.DECAY, (p["gamma"],))
+        case "chi2" | "additive_chi2":
+            return jitted(name, *p.values()).placing(_non_negative)
+        case "matern" | "rational_quadratic":
+            place = _in_units_of(p.pop("length_scale"), X)
+            return jitted(name, *p.values()).placing(place)
+        case _:
+            return jitted(name, *p.values())

@@ -1,0 +1,5 @@
+"""Exact k-nearest-neighbour classification."""
+
+from ._classifier import KNeighborsClassifier
+
+__all__ = ["KNeighborsClassifier"]
