@@ -7,7 +7,7 @@ import numpy as np
 from .._ext.simd.class_totals import moments
 from .._ext.simd.curvature import gram, sparse_moments
 from .._ext.simd.design import Design
-from .._ext.simd.losses import Logistic, Loss, Softmax, sample_rows
+from .._ext.simd.losses import Given, Logistic, Loss, Softmax, sample_rows
 from .._typing import Codes, Floats, Matrix
 from .._validation import typical_row
 
@@ -24,6 +24,14 @@ def coefficients(theta: Floats, centre: Floats, intercept: float) -> tuple[Float
     """Return coef_ and intercept_, which apply to X as the user has it."""
     used = np.flatnonzero(centre)
     return theta[:-1].T, intercept * theta[-1] - (centre[used, None] * theta[used]).sum(axis=0)
+
+
+def transposed_times(design: Design, rows: Floats) -> Floats:
+    """Return design.T @ rows.T, where `rows` has runs of one value per row of the design."""
+    planes = np.zeros((len(rows), design.n_padded))
+    planes[:, : design.n] = rows
+    nothing = np.zeros((design.d + 1, len(rows)))
+    return design.gradient(Given(planes), nothing, np.zeros(design.d + 1))[1]
 
 
 def column_moments(design: Design, weights: Floats) -> tuple[float, Floats, Floats]:

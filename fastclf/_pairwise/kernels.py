@@ -30,6 +30,8 @@ PARAMETERS: dict[str, dict[str, Any]] = {
     "sine_squared": {},
     "squared_distance": {"power": 1.0},
 }
+#: The kernels that have tiles of their own. The rest are Numba functions.
+TILED = ("linear", "poly", "polynomial", "rbf", "sigmoid", "cosine", "laplacian")
 _RULES: dict[str, Rule] = {
     "gamma": NON_NEGATIVE,
     "coef0": real(),

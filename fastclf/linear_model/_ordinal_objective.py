@@ -11,8 +11,7 @@ from scipy import special
 from .._ext.simd.design import Design
 from .._ext.simd.curvature import gram
 from .._ext.simd.long_vectors import inner
-from .._ext.simd.losses import Given
-from .._linear.data_term import Line, column_moments
+from .._linear.data_term import Line, column_moments, transposed_times
 from .._linear.directions import conjugate_gradients, factorise
 from .._typing import Array, Floats
 
@@ -35,21 +34,13 @@ class OrdinalObjective:
         design = self._design
         return design.scores(np.append(theta[: design.d], 0)[:, None])[0, : design.n]
 
-    def _by_column(self, rows: Floats) -> Floats:
-        """Return X.T @ rows.T, for one run of values per row of X or for several."""
-        design, rows = self._design, np.atleast_2d(rows)
-        planes = np.zeros((len(rows), design.n_padded))
-        planes[:, : design.n] = rows
-        nothing = np.zeros((design.d + 1, len(rows)))
-        return design.gradient(Given(planes), nothing, np.zeros(design.d + 1))[1][:-1]
-
     def _assemble(self, upper: Floats, lower: Floats, gaps: Floats, theta: Floats) -> Floats:
         """Chain derivatives in upper - z, lower - z and the gaps back to the parameters."""
         size = len(self._totals)
         cuts = np.bincount(self._labels, upper, size)[:-1] + np.bincount(self._labels, lower, size)[1:]
         cuts[1:] += gaps
         cuts[:-1] -= gaps
-        return np.append(-self._by_column(upper + lower), cuts) + self._ridge * theta
+        return np.append(-transposed_times(self._design, (upper + lower)[None])[:-1], cuts) + self._ridge * theta
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
         cuts = theta[self._design.d :]
@@ -105,6 +96,6 @@ class OrdinalObjective:
         by_cut = np.zeros((size + 1, design.n))
         by_cut[self._labels + 1, np.arange(design.n)] = self._upper
         by_cut[self._labels, np.arange(design.n)] = self._lower
-        edge = -self._by_column(by_cut[1:-1])
+        edge = -transposed_times(design, by_cut[1:-1])[:-1]
         hessian = np.block([[gram(design, curvature)[:d, :d], edge], [edge.T, corner]])
         return factorise(np.ascontiguousarray(hessian), self._ridge).solve(gradient)

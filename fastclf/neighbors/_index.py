@@ -13,6 +13,7 @@ from .._ext.simd.screen import Screen
 from .._ext.simd.tile_search import search_tiles
 from .._pairwise.distances import Distance, Norm
 from .._pairwise.function import PairFunction
+from .._pairwise.order import scattered
 from .._typing import Array, Codes, Floats, Matrix
 
 Neighbours = tuple[Floats, Array]
@@ -84,7 +85,7 @@ class NormIndex:
         if dense and algorithm != "brute" and _tree_pays(n, d, norm.power, algorithm):
             self._search = KDTree(placed, members, _term_below(norm.power), leaf_size)
             return
-        self._members = _scattered(members)
+        self._members = scattered(members)
         if dense and norm.power == 2 and (ball := _ball_around(placed)):
             self._search = Screen(placed, self._members, *ball, norm.measure == Measure.COSINE)
         else:
@@ -132,15 +133,6 @@ def _ball_around(rows: Floats) -> tuple[Floats, float] | None:
         lengths = np.sort(np.einsum("ij,ij->i", offsets, offsets))
     radius = min(2 * lengths[-1] ** 0.5, 5 * lengths[len(lengths) * 9 // 10] ** 0.5)
     return (centre, radius) if 1e-140 < radius < 1e140 else None
-
-
-def _scattered(members: Codes) -> Codes:
-    """Return the rows in an order unrelated to their own, in which few improve on all before."""
-    n = len(members)
-    stride = int(n * 0.6180339887) | 1
-    while np.gcd(stride, n) > 1:
-        stride += 2
-    return members[np.arange(0, n * stride, stride) % n]
 
 
 def _distinct_rows(rows: Matrix) -> tuple[Codes, Codes | None]:

@@ -17,6 +17,19 @@ from .sparse_products cimport sparse_dot, weigh_sparse_row
 from .vectors cimport add_scaled, dot, prefetch
 
 
+def squared_norms(matrix):
+    """Return each row's squared length. Sparse rows must not repeat a column."""
+    cdef Rows X = Rows(matrix)
+    cdef double[::1] norms = np.empty(X.n), buffer = np.empty(1 if X.sparse else X.d)
+    cdef const double* x
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(X.n):
+            x = X.values + X.indptr[i] if X.sparse else X.block(i, 1, &buffer[0])
+            norms[i] = dot(x, x, X.indptr[i + 1] - X.indptr[i] if X.sparse else X.d)
+    return np.asarray(norms)
+
+
 cdef class Descent:
     """The sweep over rows that both problems share. theta is (d + 1, n_scores)."""
 
@@ -24,14 +37,16 @@ cdef class Descent:
     cdef const int32_t[::1] labels
     cdef const double[::1] costs, norms
     cdef double intercept
+    cdef bint squared
     cdef double[:, ::1] weights, alpha
     cdef double[::1] buffer
     cdef readonly object theta, multipliers
     cdef double worst, last_worst
 
-    def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores):
+    def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores,
+                 bint squared):
         self.X, self.norms, self.labels, self.costs = Rows(X), norms, labels, costs
-        self.intercept = intercept
+        self.intercept, self.squared = intercept, squared
         self.weights = self.theta = np.zeros((self.X.d + 1, n_scores))
         self.alpha = self.multipliers = np.zeros((self.X.n, n_scores))
         self.buffer = np.empty(3 * n_scores + (0 if self.X.sparse else self.X.d))
@@ -73,8 +88,6 @@ cdef class Descent:
 cdef class TwoClassDescent(Descent):
     """For the hinge loss or, if `squared`, its square."""
 
-    cdef public bint squared
-
     cdef bint improve(self, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t at, first = 0, count = 0, d = self.X.d
         cdef double* w = &self.weights[0, 0]
@@ -109,8 +122,8 @@ cdef class TwoClassDescent(Descent):
 cdef class MulticlassDescent(Descent):
     """For Crammer and Singer's loss. Row i adds (costs[i] * [k == label] - alpha[i, k]) * x_i."""
 
-    def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores):
-        super().__init__(X, norms, labels, costs, intercept, n_scores)
+    def __init__(self, X, norms, labels, costs, *others):
+        super().__init__(X, norms, labels, costs, *others)
         self.multipliers[np.arange(len(labels)), labels] = costs
 
     cdef bint improve(self, Py_ssize_t i) noexcept nogil:

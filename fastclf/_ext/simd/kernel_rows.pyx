@@ -1,0 +1,294 @@
+"""The kernel matrix of an SVM problem, as its solver reads it: recomputed, or through a cache."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from ..memory cimport allocate, clamp, pieces, round_up
+from ..pool cimport Job, poll
+from .panels cimport Block, Panels, padded
+from .rows cimport Rows
+from .vectors cimport DOUBLES, add_scaled, load, multiply_add, splat, store, vdouble
+
+cdef enum:
+    LARGEST_BLOCK = 320  # its Gram matrix fits a 1 MB cache
+    CHUNK_WORK = 1 << 19
+    BATCH = 256
+    ROW_PARTS = 8
+
+
+cdef class KernelRows(Job):
+    """Rows are numbered within the problem. A working set has up to `block_size` of them, and up
+    to `fresh` of those may be new each round."""
+
+    cdef int gram(
+        self, const int32_t* chosen, Py_ssize_t count, double* out, Py_ssize_t step
+    ) except -1 nogil:
+        """Write the kernel among the chosen rows, which are in rising order."""
+        return 0
+
+    cdef int subtract(
+        self, const int32_t* chosen, const double* factors, Py_ssize_t count, double* out
+    ) except -1 nogil:
+        """out -= factors @ K[chosen, :]"""
+        return 0
+
+    def subtract_rows(self, const int32_t[::1] chosen, const double[::1] factors, double[::1] out):
+        """out -= factors @ K[chosen, :], for any number of rows in rising order."""
+        cdef Py_ssize_t batch, at, size = min(BATCH, self.block_size)
+        with nogil:
+            for batch in range(pieces(chosen.shape[0], size)):
+                at = batch * size
+                self.subtract(&chosen[at], &factors[at], min(size, chosen.shape[0] - at), &out[0])
+                poll()
+
+
+cdef class FreshRows(KernelRows):
+    """Recomputes what it needs, summing each tile as soon as it is made.
+
+    Row i of the problem is row ids[i] of `left`. `columns` holds the rows whose slopes are to be
+    updated, and `block` is packed anew with each working set.
+    """
+
+    cdef Rows left
+    cdef Panels columns, block
+    cdef const int32_t[::1] ids
+    cdef int32_t picked[LARGEST_BLOCK]
+    cdef const double* factors
+    cdef double* out
+    cdef Py_ssize_t count, step, row_parts, columns_per_chunk
+
+    def __init__(self, left, ids, Panels columns, Panels block):
+        self.left, self.ids, self.columns, self.block = Rows(left), ids, columns, block
+        columns.check_left(self.left)
+        self.n = len(ids)
+        self.block_size = LARGEST_BLOCK if self.n > 3000 else 128 if self.n > 200 else self.n
+        self.fresh = self.block_size
+
+    cdef void pick(self, const int32_t* chosen, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        self.count = count
+        for i in range(count):
+            self.picked[i] = self.ids[chosen[i]]
+
+    cdef int gram(
+        self, const int32_t* chosen, Py_ssize_t count, double* out, Py_ssize_t step
+    ) except -1 nogil:
+        self.pick(chosen, count)
+        self.block.pack(Block(&self.picked[0], 0, count))
+        self.factors, self.out, self.step = NULL, out, step
+        self.row_parts = clamp(
+            count * count * (self.left.entries_per_row() + 16) // CHUNK_WORK, 1, ROW_PARTS
+        )
+        return self.run(self.row_parts)
+
+    cdef int subtract(
+        self, const int32_t* chosen, const double* factors, Py_ssize_t count, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t n = self.columns.count, part, work = self.left.entries_per_row() + 16
+        self.pick(chosen, count)
+        self.columns_per_chunk = round_up(pieces(CHUNK_WORK, count * work + 1), self.columns.span)
+        # Where columns cannot be split, rows are, and each part has its own sums.
+        self.row_parts = 1 if self.columns.span < n else clamp(
+            count * n * work // CHUNK_WORK, 1, ROW_PARTS
+        )
+        self.factors, self.step = factors, padded(n)
+        self.out = <double*>allocate(self.row_parts * self.step, sizeof(double))
+        try:
+            self.run(self.row_parts * pieces(n, self.columns_per_chunk))
+            for part in range(self.row_parts):
+                add_scaled(out, -1, self.out + part * self.step, n)
+        finally:
+            free(self.out)
+        return 0
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t part = index % self.row_parts, first = self.count * part // self.row_parts
+        cdef Py_ssize_t last = self.count * (part + 1) // self.row_parts
+        if self.factors:
+            return self.sum_columns(first, last, index // self.row_parts * self.columns_per_chunk,
+                                    self.out + part * self.step)
+        cdef Py_ssize_t piece, span = self.block.span
+        for piece in range(pieces(self.count, span)):
+            self.block.fill(
+                self.left, Block(&self.picked[0], first, last - first), piece * span,
+                min((piece + 1) * span, self.count), self.out + first * self.step + piece * span,
+                self.step,
+            )
+        return 0
+
+    cdef int sum_columns(
+        self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t start, double* sums
+    ) except -1 nogil:
+        cdef Py_ssize_t span = self.columns.span, height = self.columns.height, at, size, stop, v, i
+        cdef Py_ssize_t end = min(start + self.columns_per_chunk, self.columns.count)
+        cdef double* tile = <double*>allocate(height * span, sizeof(double))
+        cdef vdouble total
+        try:
+            memset(sums + start, 0, padded(end - start) * sizeof(double))
+            while start < end:
+                stop, at = min(start + span, end), first
+                while at < last:
+                    size = min(height, last - at)
+                    self.columns.fill(self.left, Block(&self.picked[0], at, size), start, stop, tile,
+                                      span)
+                    for v in range(pieces(stop - start, DOUBLES)):
+                        total = load(sums + start + v * DOUBLES)
+                        for i in range(size):
+                            total = multiply_add(splat(self.factors[at + i]),
+                                                 load(tile + i * span + v * DOUBLES), total)
+                        store(sums + start + v * DOUBLES, total)
+                    at += size
+                    if span > 1024:
+                        poll()
+                start = stop
+        finally:
+            free(tile)
+        return 0
+
+
+cdef class CachedRows(KernelRows):
+    """Keeps whole rows, for kernels that are dear, and drops the longest unused.
+
+    The problem's rows are those of two classes in turn. Each class comes as its packed panels
+    and, if it is known, the kernel among its own rows, which all its pairs share.
+    """
+
+    cdef Rows left
+    cdef Panels first, second
+    cdef const double[:, ::1] first_own, second_own
+    cdef bint shared, summing
+    cdef double* rows
+    cdef int32_t[::1] slot_of, row_in
+    cdef int64_t[::1] last_used
+    cdef Py_ssize_t clock, hand, step, n_missing, n_first, groups, count
+    cdef int32_t missing[LARGEST_BLOCK]
+    cdef int32_t picked[LARGEST_BLOCK]
+    cdef const int32_t* chosen
+    cdef const double* factors
+    cdef double* out
+
+    def __init__(self, left, Panels first, Panels second, first_own, second_own,
+                 Py_ssize_t capacity):
+        self.left, self.first, self.second = Rows(left), first, second
+        first.check_left(self.left)
+        self.first_own, self.second_own, self.shared = first_own, second_own, first_own is not None
+        self.n = first.count + second.count
+        self.block_size = min(self.n, LARGEST_BLOCK)
+        # Every row that joins the working set is computed, whether or not it then moves.
+        self.fresh = self.n if self.n <= LARGEST_BLOCK else clamp(self.n // 32, 48, 192)
+        capacity = clamp(capacity, self.block_size, self.n)
+        self.step = round_up(self.n, DOUBLES)
+        self.rows = <double*>allocate(capacity * self.step, sizeof(double))
+        self.slot_of, self.row_in = np.full(self.n, -1, np.int32), np.full(capacity, -1, np.int32)
+        self.last_used = np.zeros(capacity, np.int64)
+
+    def __dealloc__(self):
+        free(self.rows)
+
+    cdef inline double* row(self, Py_ssize_t i) noexcept nogil:
+        return self.rows + self.slot_of[i] * self.step
+
+    cdef int fetch(self, const int32_t* chosen, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t at, i, slot, capacity = self.row_in.shape[0], age
+        self.clock += 1
+        self.n_missing = self.n_first = 0
+        for at in range(count):
+            i = chosen[at]
+            if self.slot_of[i] >= 0:
+                self.last_used[self.slot_of[i]] = self.clock
+                continue
+            self.missing[self.n_missing] = i
+            self.picked[self.n_missing] = (
+                self.first.members[i] if i < self.first.count
+                else self.second.members[i - self.first.count]
+            )
+            self.n_missing, self.n_first = self.n_missing + 1, self.n_first + (i < self.first.count)
+        age = capacity // self.fresh
+        for at in range(self.n_missing):
+            i = 0  # a clock hand looks for an old slot, and grows less choosy with each turn
+            while self.row_in[self.hand] >= 0 and self.last_used[self.hand] >= self.clock - age:
+                self.hand, i = (self.hand + 1) % capacity, i + 1
+                if i % capacity == 0:
+                    age //= 2
+            slot, self.hand = self.hand, (self.hand + 1) % capacity
+            if self.row_in[slot] >= 0:
+                self.slot_of[self.row_in[slot]] = -1
+            self.row_in[slot], self.slot_of[self.missing[at]] = self.missing[at], slot
+            self.last_used[slot] = self.clock
+        if not self.n_missing:
+            return 0
+        self.summing, self.groups = False, pieces(self.n_missing, max(self.first.height, 8))
+        return self.run(self.groups * (
+            pieces(self.first.count, self.first.span) + pieces(self.second.count, self.second.span)
+        ))
+
+    cdef int gram(
+        self, const int32_t* chosen, Py_ssize_t count, double* out, Py_ssize_t step
+    ) except -1 nogil:
+        cdef Py_ssize_t i, j
+        cdef const double* row
+        self.fetch(chosen, count)
+        for i in range(count):
+            row = self.row(chosen[i])
+            for j in range(count):
+                out[i * step + j] = row[chosen[j]]
+        return 0
+
+    cdef int subtract(
+        self, const int32_t* chosen, const double* factors, Py_ssize_t count, double* out
+    ) except -1 nogil:
+        self.fetch(chosen, count)
+        self.chosen, self.factors, self.count, self.out = chosen, factors, count, out
+        self.summing = True
+        return self.run(pieces(self.n, 2048))
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t i, piece, n_pieces = pieces(self.first.count, self.first.span)
+        if self.summing:
+            for i in range(self.count):
+                add_scaled(self.out + index * 2048, -self.factors[i],
+                           self.row(self.chosen[i]) + index * 2048, min(2048, self.n - index * 2048))
+            return 0
+        piece, i = index // self.groups, index % self.groups
+        cdef Py_ssize_t low = self.n_missing * i // self.groups
+        cdef Py_ssize_t high = self.n_missing * (i + 1) // self.groups
+        cdef Py_ssize_t edge = clamp(self.n_first, low, high)
+        if piece < n_pieces:
+            if self.shared:
+                self.copy(self.first_own, low, edge, piece * self.first.span, self.first.span, 0)
+            return self.compute(self.first, edge if self.shared else low, high, piece, 0)
+        piece -= n_pieces
+        if self.shared:
+            self.copy(self.second_own, edge, high, piece * self.second.span, self.second.span,
+                      self.first.count)
+        return self.compute(self.second, low, edge if self.shared else high, piece,
+                            self.first.count)
+
+    cdef void copy(
+        self, const double[:, ::1] own, Py_ssize_t low, Py_ssize_t high, Py_ssize_t start,
+        Py_ssize_t span, Py_ssize_t offset,
+    ) noexcept nogil:
+        cdef Py_ssize_t at
+        for at in range(low, high):
+            memcpy(self.row(self.missing[at]) + offset + start,
+                   &own[self.missing[at] - offset, start],
+                   min(span, own.shape[1] - start) * sizeof(double))
+
+    cdef int compute(
+        self, Panels panels, Py_ssize_t low, Py_ssize_t high, Py_ssize_t piece, Py_ssize_t offset
+    ) except -1 nogil:
+        cdef Py_ssize_t at, start = piece * panels.span
+        cdef Py_ssize_t stop = min(start + panels.span, panels.count)
+        cdef double* tile = <double*>allocate((high - low) * panels.span, sizeof(double))
+        try:
+            panels.fill(self.left, Block(&self.picked[0], low, high - low), start, stop, tile,
+                        panels.span)
+            for at in range(low, high):
+                memcpy(self.row(self.missing[at]) + offset + start,
+                       tile + (at - low) * panels.span, (stop - start) * sizeof(double))
+        finally:
+            free(tile)
+        return 0

@@ -1,0 +1,186 @@
+"""Steers the dual solver on one pair of classes: starting points, shrinking and stopping.
+
+A multiplier is held with its row's sign, as beta = y * alpha, and the first class is positive.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from .._ext.simd.kernel_rows import KernelRows
+from .._ext.simd.long_vectors import inner
+from .._ext.simd.smo import DualSolver
+from .._typing import Array, Floats
+from ._kernel_source import Subset
+
+_EVERYTHING = slice(None)
+_ROUNDS_BETWEEN_CHECKS = 8
+#: Shrink once no more than this share of the rows is still in play.
+_SHRINK_AT = 0.7
+
+
+class InseparableError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "C=inf asks for a hard margin, but the classes are not separable with this kernel. "
+            "Use a finite C."
+        )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`nu` is None for C-SVC. `most_steps` bounds each solve, and `user_limit` says who chose it."""
+
+    C: float
+    nu: float | None
+    tol: float
+    shrinking: bool
+    most_steps: int
+    user_limit: bool
+
+
+@dataclass
+class Machine:
+    """A two-class decision function: beta @ K(rows, x) + intercept."""
+
+    beta: Floats
+    intercept: float
+    decisions: Floats  # on its own rows, those without weight included
+    steps: int
+    converged: bool
+    # Under the linear kernel, the same function as coef @ x + offset on the user's own rows.
+    coef: Floats | None = None
+    offset: float = 0.0
+
+
+class DualProblem:
+    """The rows of two classes, the first `n_first` of which are positive."""
+
+    def __init__(
+        self,
+        kernel: KernelRows | Subset,
+        n_first: int,
+        n: int,
+        settings: Settings,
+        report: Callable[[float], object] = lambda _: None,
+    ) -> None:
+        self._kernel, self._n_first, self._settings, self._report = kernel, n_first, settings, report
+        self.signs = np.ones(n)
+        self.signs[n_first:] = -1
+
+    def solve(self, weights: Floats, near: Machine | None = None) -> Machine:
+        """Return the optimum with these row weights, starting from `near` where that can help."""
+        settings, signs = self._settings, self.signs
+        if settings.nu is None:
+            caps = signs * np.where(weights > 0, settings.C, 0) * weights
+            beta, slope = np.zeros(len(signs)), signs.copy()
+            if near is not None:
+                beta, slope = self._resume(near, weights > 0)
+        else:
+            caps = signs * weights
+            beta, slope = self._nu_start(weights, settings.nu), np.zeros(len(signs))
+            _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta, slope)
+        self._state = beta, slope, np.minimum(caps, 0), np.maximum(caps, 0)
+        self._steps, self._scale = 0, 0.0
+        solver, converged = self._descend(_EVERYTHING, settings.tol)
+        if settings.nu is None:
+            (intercept,) = solver.levels()
+            return Machine(beta, intercept, signs - slope + intercept, self._steps, converged)
+
+        # The margin is part of the solution, and the tolerance is meant relative to it.
+        margin = np.diff(solver.levels())[0] / 2
+        if converged and margin < 0.5:
+            solver, converged = self._descend(_EVERYTHING, settings.tol * max(margin, 1e-3))
+        positive, negative = solver.levels()
+        margin, middle = max((negative - positive) / 2, solver.gap), (positive + negative) / 2
+        if not margin > 0:
+            raise ValueError(f"With nu={settings.nu} the classes have no margin. Use a larger nu.")
+        return Machine(
+            beta / margin, middle / margin, (middle - slope) / margin, self._steps, converged
+        )
+
+    def _rows(self, among: Array | slice, against: Array | slice) -> KernelRows:
+        kernel = self._kernel
+        return kernel.rows(among, against) if isinstance(kernel, Subset) else kernel
+
+    def _resume(self, near: Machine, kept: Array) -> tuple[Floats, Floats]:
+        """Drop the multipliers of rows that are gone, and as much of the other class's."""
+        beta = near.beta * kept
+        excess = beta.sum()
+        heavier = np.flatnonzero(beta * excess > 0)
+        before = np.cumsum(np.abs(beta[heavier])) - np.abs(beta[heavier])
+        beta[heavier] -= np.sign(excess) * np.clip(abs(excess) - before, 0, np.abs(beta[heavier]))
+        slope = self.signs - near.decisions + near.intercept
+        _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta - near.beta, slope)
+        return beta, slope
+
+    def _nu_start(self, weights: Floats, nu: float) -> Floats:
+        share, parts = nu * weights.sum() / 2, []
+        for caps in np.split(weights, [self._n_first]):
+            if share > caps.sum() * (1 + 1e-12):
+                raise ValueError(
+                    f"specified nu is infeasible: nu={nu} is more than twice the smaller class's "
+                    f"share of a pair, {caps.sum() / weights.sum():.4g}."
+                )
+            parts.append(np.clip(share - (np.cumsum(caps) - caps), 0, caps))
+        return np.concatenate(parts) * self.signs
+
+    def _descend(self, active: Array | slice, tol: float) -> tuple[DualSolver, bool]:
+        """Solve for the active rows. Those that settle are left out, and caught up afterwards."""
+        settings, whole = self._settings, isinstance(active, slice)
+        beta, slope, low, high = (array[active] for array in self._state)
+        split = 0 if settings.nu is None else np.count_nonzero(self.signs[active] > 0)
+        hard = settings.C == np.inf and settings.nu is None
+        shrinks = settings.shrinking and isinstance(self._kernel, Subset) and not hard
+        solver = DualSolver(self._rows(active, active), beta, slope, low, high, split)
+        rounds = 0 if shrinks and whole and len(beta) > 1000 else _ROUNDS_BETWEEN_CHECKS
+        while True:
+            before = solver.steps
+            solver.iterate(tol, 1 if hard else rounds, settings.most_steps - self._steps)
+            self._steps, rounds = self._steps + solver.steps - before, _ROUNDS_BETWEEN_CHECKS
+            self._scale = max(self._scale, solver.largest_kernel)
+            if hard:
+                self._stretch(beta, slope, solver.gap >= tol)
+            if solver.gap < tol or self._steps >= settings.most_steps:
+                break
+            if solver.gap < 1e-16 * self._scale * np.abs(beta).sum():
+                break  # the slopes' own rounding is larger
+            self._report(max(0, log(2 / solver.gap) / log(2 / min(tol, 1))))
+            if shrinks and len(beta) > 500 and (in_play := solver.in_play()).mean() <= _SHRINK_AT:
+                rows = np.arange(len(self.signs))[active]
+                self._solve_part(rows[in_play], rows[~in_play], active, (beta, slope), tol)
+                self._rows(active, active)  # packs the solver's columns again
+        if not whole:
+            self._state[0][active], self._state[1][active] = beta, slope
+        return solver, solver.gap < tol
+
+    def _solve_part(
+        self, part: Array, rest: Array, active: Array | slice, local: tuple[Floats, Floats], tol: float
+    ) -> None:
+        beta, slope = self._state[:2]
+        beta[active], slope[active] = local
+        before = beta[part]
+        self._descend(part, tol)
+        stale = slope[rest]
+        _subtract(self._rows(part, rest), beta[part] - before, stale)
+        slope[rest] = stale
+        local[0][:], local[1][:] = beta[active], slope[active]
+
+    def _stretch(self, beta: Floats, slope: Floats, unfinished: bool) -> None:
+        """Scale a hard margin's multipliers to their best size, which no pair step can do fast.
+
+        Their sum is then at most 1 / margin**2, so if it explodes there is no margin.
+        """
+        total, square = np.abs(beta).sum(), inner(beta, self.signs - slope)
+        if unfinished and total:
+            if not square * 1e13 > total * total * self._scale:
+                raise InseparableError
+            beta *= total / square
+            slope[:] = self.signs - (self.signs - slope) * (total / square)
+
+
+def _subtract(rows: KernelRows, change: Floats, slope: Floats) -> None:
+    moved = np.flatnonzero(change).astype(np.int32)
+    rows.subtract_rows(moved, change[moved], slope)

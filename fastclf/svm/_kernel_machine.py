@@ -1,0 +1,406 @@
+"""What SVC and NuSVC share: everything but the constraint that C or nu sets."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from .._base import Classifier, derived, draw_seed, fitting, require_indices, require_shape
+from .._ext.simd.inspection import extremes
+from .._ext.simd.row_panels import KnownPanels
+from .._ext.simd.scorers import LinearScorer
+from .._ext.simd.scoring import RAW
+from .._ext.simd.svm_decisions import Machines, count_votes, couple_pairs
+from .._linear.model import check_model_size, explaining_overflow
+from .._pairwise.function import PairFunction, is_njit, to_dense, users
+from .._pairwise.kernels import PARAMETERS, TILED, find_kernel
+from .._pairwise.order import scattered
+from .._parallel import progress_bar
+from .._params import (
+    BOOLEAN,
+    CALLABLE,
+    CLASS_WEIGHT,
+    DICT,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    SEED,
+    VERBOSE,
+    one_of,
+    real,
+    whole,
+)
+from .._targets import check_labels, check_weights, class_weights, require_two_classes
+from .._typing import Array, Codes, Floats, Matrix, MatrixLike
+from .._validation import (
+    check_matrix,
+    check_training_X,
+    check_X,
+    overflow_error,
+    typical_row,
+)
+from ._dual import Settings
+from ._gamma import resolve_gamma
+from ._kernel_source import KernelSource
+from ._one_vs_one import Ensemble, fit_pairs
+
+_MOST_CLASSES = 2000
+_BATCH_CELLS = 1 << 22
+
+
+def _wants_probabilities(estimator: Any) -> bool:
+    if estimator.probability == "deprecated" or not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class KernelMachine(Classifier, ABC):
+    """Base class of the kernel SVMs."""
+
+    _rules = {
+        "kernel": one_of(*PARAMETERS, "precomputed") | CALLABLE,
+        "degree": whole(0),
+        "gamma": one_of("scale", "auto") | NON_NEGATIVE,
+        "coef0": real(),
+        "kernel_params": NONE | DICT,
+        "shrinking": BOOLEAN,
+        "probability": BOOLEAN | one_of("deprecated"),
+        "tol": POSITIVE,
+        "cache_size": POSITIVE,
+        "class_weight": CLASS_WEIGHT,
+        "verbose": VERBOSE,
+        "max_iter": whole(-1),
+        "decision_function_shape": one_of("ovr", "ovo"),
+        "break_ties": BOOLEAN,
+        "random_state": SEED,
+    }
+
+    kernel: Any
+    degree: int
+    gamma: float | str
+    coef0: float
+    kernel_params: dict[str, Any] | None
+    shrinking: bool
+    probability: bool | str
+    tol: float
+    cache_size: float
+    class_weight: Any
+    verbose: int
+    max_iter: int
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    @abstractmethod
+    def _constraint(self) -> tuple[float, float | None]:
+        """Return C and nu."""
+
+    @property
+    def _takes_sparse(self) -> bool:  # type: ignore[override]
+        return self.kernel != "precomputed"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    @fitting
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the support vectors of each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or with `kernel="precomputed"` their kernel matrix.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            A factor on each row's cost of being misclassified.
+
+        Returns
+        -------
+        self
+        """
+        X = self._adopt_kernel(X)
+        self.classes_, labels = check_labels(self, y, X.shape[0])
+        require_two_classes(self, self.classes_)
+        weights, members = self._weigh(sample_weight, labels)
+        n_pairs = len(members) * (len(members) - 1) // 2
+        if self._kernel == "linear":
+            check_model_size(X.shape[1], n_pairs)
+        limit = self.max_iter if self.max_iter >= 0 else max(2 * 10**7, 2000 * len(labels))
+        settings = Settings(
+            *self._constraint(), self.tol, self.shrinking, min(limit, 2**62), self.max_iter >= 0
+        )
+        calibrated = self.probability != "deprecated" and self.probability
+        with (
+            explaining_overflow(self, X),
+            progress_bar(self.verbose, "Pairs of classes", n_pairs, "pair") as advance,
+        ):
+            fitted = fit_pairs(
+                self._source(X, members),
+                weights,
+                settings,
+                X if self._kernel == "linear" else None,
+                draw_seed(self.random_state) if calibrated else None,
+                advance,
+            )
+        self._adopt(fitted, X, bool(calibrated))
+        return self
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """Return each row's signed distances from the boundaries, in units of the margin.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, or with `kernel="precomputed"` their kernel against the training rows.
+
+        Returns
+        -------
+        ndarray
+            With two classes, one value that is positive for `classes_[1]`. With more, "ovo" gives
+            a column for each pair that is positive for its first class, and "ovr" a column for
+            each class: its wins, plus less than a third for their margins.
+        """
+        self._require_fit()
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            return self._digest(X, lambda pairs: -pairs[:, 0])
+        if self.decision_function_shape == "ovo":
+            return self._digest(X, lambda pairs: pairs)
+        return self._digest(X, lambda pairs: count_votes(pairs, n_classes, True))
+
+    def predict(self, X: MatrixLike) -> Array:
+        """Return the class that wins most of its contests with the others.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, or with `kernel="precomputed"` their kernel against the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A label from `classes_` for each row.
+        """
+        self._require_fit()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            return self.classes_[self._digest(X, lambda pairs: pairs[:, 0] <= 0).view(np.uint8)]
+        return self.classes_[
+            self._digest(X, lambda pairs: count_votes(pairs, n_classes, self.break_ties).argmax(1))
+        ]
+
+    @available_if(_wants_probabilities)
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """Return the probability of each class. Needs `probability=True`.
+
+        These come from curves fitted by cross-validation, so near a boundary the most probable
+        class can differ from `predict`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, or with `kernel="precomputed"` their kernel against the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Rows that sum to 1, with columns in the order of `classes_`.
+        """
+        self._require_fit()
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        curves = len(self.classes_), self.probA_, self.probB_
+        return self._digest(X, lambda pairs: couple_pairs(pairs, *curves))
+
+    @available_if(_wants_probabilities)
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return np.log(self.predict_proba(X))
+
+    @property
+    def coef_(self) -> Any:
+        """Each pair's weights on the features. Only the linear kernel has them."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        self._require_fit()
+        if self._coef is None:
+            raise AttributeError("coef_ is only available after a fit with the linear kernel")
+        if sparse.issparse(self.support_vectors_):
+            coef = sparse.csr_matrix(self._coef)
+            coef.data.flags.writeable = False
+        else:
+            coef = self._coef.view()
+            coef.flags.writeable = False
+        return coef
+
+    def _adopt_kernel(self, X: MatrixLike) -> Matrix:
+        """Record the kernel in force, and return X checked, or the Gram matrix that stands for it."""
+        self._kernel, self._keywords = self.kernel, dict(self.kernel_params or {})
+        self._training_set = None
+        if callable(self.kernel) and not is_njit(self.kernel):
+            # The rows can be anything that the function understands, such as strings.
+            for stale in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(stale, None)
+            self._training_set = X.copy() if hasattr(X, "copy") else list(X)
+            if len(getattr(X, "shape", ())) == 2:
+                self.n_features_in_ = X.shape[1]
+            X = self._gram_against_training(X)
+        else:
+            X = check_training_X(self, X)
+        if self._uses_gram():
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"Precomputed matrix must be a square matrix, not {X.shape}.")
+            if self._keywords and not callable(self.kernel):
+                raise ValueError("kernel_params does not apply to a precomputed kernel.")
+        elif not callable(self.kernel):
+            shared = {"degree": self.degree, "coef0": self.coef0, "gamma": self.gamma}
+            used = {name: shared[name] for name in PARAMETERS[self.kernel] if name in shared}
+            self._keywords = used | self._keywords
+            if "gamma" in used:
+                self._keywords["gamma"] = resolve_gamma(self._keywords["gamma"], X)
+        return X
+
+    def _uses_gram(self) -> bool:
+        return self._kernel == "precomputed" or self._training_set is not None
+
+    def _gram_against_training(self, X: MatrixLike) -> Floats:
+        training: Any = self._training_set
+        gram = to_dense(check_matrix(self._kernel(X, training, **self._keywords)))
+        expected = tuple(A.shape[0] if hasattr(A, "shape") else len(A) for A in (X, training))
+        if gram.shape != expected:
+            raise ValueError(
+                f"A plain function as kernel must map two sets of rows to a matrix of shape "
+                f"{expected}, not {gram.shape}. For a function of two rows, use @numba.njit."
+            )
+        return gram
+
+    def _function(self, right: Matrix) -> PairFunction:
+        if callable(self._kernel):
+            return users(right, self._kernel, self._keywords)
+        return find_kernel(self._kernel, self._keywords, right)
+
+    def _weigh(self, sample_weight: ArrayLike | None, labels: Codes) -> tuple[Floats, list[Codes]]:
+        """Return each row's weight, and each class's rows that have any."""
+        n_classes = len(self.classes_)
+        if n_classes > _MOST_CLASSES or n_classes * len(labels) > 2**31:
+            raise ValueError(
+                f"{n_classes:,} classes on {len(labels):,} rows are over the limit of "
+                f"{_MOST_CLASSES:,} classes, or 2**31 classes times rows. Use LinearSVC."
+            )
+        given = check_weights(sample_weight, len(labels))
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, None)
+        weights = self.class_weight_[labels] * (1 if given is None else given)
+        rows = np.flatnonzero(weights).astype(np.int32)
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        sizes = np.bincount(labels[rows], minlength=n_classes)
+        if np.count_nonzero(sizes) < 2:
+            raise ValueError(
+                "Invalid input - all samples with positive weights belong to the same class."
+            )
+        groups = np.split(rows, np.cumsum(sizes)[:-1])
+        return weights, [scattered(group) if len(group) > 500 else group for group in groups]
+
+    def _source(self, X: Matrix, members: list[Codes]) -> KernelSource:
+        if self._uses_gram():
+            return KernelSource(X, partial(KnownPanels, len(X)), members, False, self.cache_size)
+        function = self._function(X)
+        left = function.prepare(X)
+        dense = isinstance(left, np.ndarray)
+        if self._kernel == "linear" and dense:  # the same problem, without the offset's rounding
+            left = left - typical_row(left)
+        dear = not dense or left.shape[1] >= 32 or self._kernel not in TILED
+        return KernelSource(left, partial(function.panels, left), members, dear, self.cache_size)
+
+    def _adopt(self, fitted: Ensemble, X: Matrix, calibrated: bool) -> None:
+        if not fitted.converged:
+            cause = (
+                f"Solver terminated early (max_iter={self.max_iter})."
+                if self.max_iter >= 0
+                else "The solver stopped short of tol: the kernel matrix is too ill-conditioned."
+            )
+            warnings.warn(f"{cause} Consider scaling X.", ConvergenceWarning, stacklevel=4)
+        # With two classes, the attributes favour the second.
+        sign = -1 if len(self.classes_) == 2 else 1
+        self.support_, self.n_support_ = fitted.support, fitted.n_support
+        self.dual_coef_, self.intercept_ = sign * fitted.dual_coef, sign * fitted.intercepts
+        self._coef = None if fitted.coef is None else sign * fitted.coef
+        self.support_vectors_ = np.empty((0, 0)) if self._uses_gram() else X[fitted.support]
+        if sparse.issparse(self.support_vectors_):
+            self.dual_coef_ = sparse.csr_matrix(self.dual_coef_)
+        else:
+            self.support_vectors_ = np.ascontiguousarray(self.support_vectors_, np.float64)
+        self.probA_, self.probB_ = fitted.sigmoids if calibrated else np.empty((2, 0))
+        self.n_iter_, self.fit_status_ = fitted.steps, int(not fitted.converged)
+        self.shape_fit_ = X.shape
+
+    @derived
+    def _decide(self) -> Callable[[Matrix], Floats]:
+        """The function from checked rows to each pair's decisions."""
+        sign = -1 if len(self.classes_) == 2 else 1
+        intercepts = sign * np.asarray(self.intercept_, np.float64)
+        if self._coef is not None:
+            scorer = LinearScorer(np.asfortranarray(sign * self._coef), intercepts, False)
+            return lambda X: scorer.evaluate(X, RAW)[0]
+        if not len(self.support_):
+            return lambda X: np.tile(intercepts, (X.shape[0], 1))
+        dual_coef = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        layout = np.append(0, np.cumsum(self.n_support_)), sign * dual_coef, intercepts
+        if self._uses_gram():
+            require_indices("support_", self.support_, self.shape_fit_[0])
+            return Machines(KnownPanels(self.shape_fit_[0]).hold(self.support_), *layout).decide
+        function = self._function(self.support_vectors_)
+        machines = Machines(function.panels(function.prepare(self.support_vectors_)).hold(), *layout)
+        return lambda X: machines.decide(function.prepare(X))
+
+    def _digest(self, X: MatrixLike, digest: Callable[[Floats], Array]) -> Array:
+        """Return `digest` of the pairs' decisions, which never holds more than a batch of them."""
+        X = check_X(self, X) if self._training_set is None else self._gram_against_training(X)
+        n, parts = X.shape[0], []
+        size = max(_BATCH_CELLS // (len(self.intercept_) + min(X.shape[1], 1024)), 96)
+        for start in range(0, n, size):
+            decisions = self._decide(X[start : start + size] if n > size else X)
+            low, high, has_nan = extremes(decisions)
+            if has_nan or high - low == np.inf:
+                raise overflow_error(self)
+            parts.append(digest(decisions))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _check_state(self) -> None:
+        n_classes, n_vectors = len(self.classes_), len(self.support_)
+        n_pairs = n_classes * (n_classes - 1) // 2
+        require_indices("support_", self.support_, self.shape_fit_[0])
+        require_indices("n_support_", self.n_support_, n_vectors + 1)
+        require_shape("n_support_", self.n_support_, n_classes)
+        require_shape("dual_coef_", self.dual_coef_, n_classes - 1, self.n_support_.sum())
+        require_shape("support_", self.support_, self.n_support_.sum())
+        require_shape("intercept_", self.intercept_, n_pairs)
+        for name in ("probA_", "probB_"):
+            require_shape(name, getattr(self, name), n_pairs if len(self.probA_) else 0)
+        if self._coef is not None:
+            require_shape("coef_", self._coef, n_pairs, self.n_features_in_)
+        if n_vectors and not self._uses_gram():
+            require_shape("support_vectors_", self.support_vectors_, n_vectors, self.n_features_in_)
+            check_matrix(self.support_vectors_)
+            check_matrix(self.dual_coef_)

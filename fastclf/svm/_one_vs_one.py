@@ -1,0 +1,110 @@
+"""Fits a machine for each pair of classes, and lays the results out as LIBSVM does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from .._ext.simd.kernel_rows import KernelRows
+from .._typing import Array, Codes, Floats, Matrix
+from ._dual import DualProblem, InseparableError, Machine, Settings
+from ._kernel_source import KernelSource, Subset
+from ._linear_pair import LinearProblem
+from ._platt import fit_sigmoid
+
+
+@dataclass
+class Ensemble:
+    """All pairs' machines. Each array has an entry per pair, or a column per support vector."""
+
+    support: Codes
+    n_support: Codes
+    dual_coef: Floats
+    intercepts: Floats
+    coef: Floats | None
+    sigmoids: Floats
+    steps: Array
+    converged: bool
+
+
+def fit_pairs(
+    source: KernelSource,
+    weights: Floats,
+    settings: Settings,
+    linear_rows: Matrix | None,
+    platt_seed: int | None,
+    advance: Callable[[float], object],
+) -> Ensemble:
+    """`linear_rows` is X if the kernel is linear. With a `platt_seed`, sigmoids are fitted too."""
+    members = source.members
+    pairs = list(combinations(range(len(members)), 2))
+    number = {pair: at for at, pair in enumerate(pairs)}
+    # A class without weight has no rows here, and loses every contest with one that has.
+    intercepts = np.array([float(bool(len(members[a])) - bool(len(members[b]))) for a, b in pairs])
+    sigmoids = np.tile([[-40.0], [0.0]], len(pairs))
+    steps, converged = np.zeros(len(pairs), np.int32), np.ones(len(pairs), bool)
+    coef = None if linear_rows is None else np.zeros((len(pairs), linear_rows.shape[1]))
+    dual_coef = np.zeros((len(members) - 1, len(weights)))
+
+    def solve(pair: tuple[int, int], ids: Codes, kernel: KernelRows | Subset) -> None:
+        at, n_first, shown = number[pair], len(members[pair[0]]), 0.0
+
+        def report(share: float) -> None:
+            nonlocal shown
+            if (share := round(share, 2)) > shown:
+                advance(share - shown)
+                shown = share
+
+        def problem_with(chosen: Settings) -> DualProblem | LinearProblem:
+            def dual(limited: Settings) -> DualProblem:
+                return DualProblem(kernel, n_first, len(ids), limited, report)
+
+            if linear_rows is None:
+                return dual(chosen)
+            return LinearProblem(linear_rows, ids, chosen, dual)
+
+        problem = problem_with(settings)
+        machine = problem.solve(weights[ids])
+        if settings.C == np.inf and not machine.converged and not settings.user_limit:
+            raise InseparableError
+        dual_coef[pair[1] - 1, ids[:n_first]] = machine.beta[:n_first]
+        dual_coef[pair[0], ids[n_first:]] = machine.beta[n_first:]
+        intercepts[at], converged[at] = machine.intercept, machine.converged
+        steps[at] = min(machine.steps, 2**31 - 1)
+        if coef is not None:
+            coef[at], intercepts[at] = machine.coef, machine.offset
+        if platt_seed is not None:
+            sigmoids[:, at] = fit_sigmoid(
+                _fold_solver(problem, problem_with, settings),
+                machine,
+                problem.signs,
+                weights[ids],
+                [platt_seed, at],
+            )
+        report(1.0)
+
+    source.for_each_pair([(a, b) for a, b in pairs if len(members[a]) and len(members[b])], solve)
+    used = dual_coef.any(axis=0)
+    groups = [np.sort(rows[used[rows]]) for rows in members]
+    support = np.concatenate(groups)
+    n_support = np.array(list(map(len, groups)), np.int32)
+    dual_coef = dual_coef.take(support, axis=1)
+    return Ensemble(
+        support, n_support, dual_coef, intercepts, coef, sigmoids, steps, bool(converged.all())
+    )
+
+
+def _fold_solver(
+    problem: DualProblem | LinearProblem,
+    problem_with: Callable[[Settings], DualProblem | LinearProblem],
+    settings: Settings,
+) -> Callable[[Floats, Machine], Machine]:
+    def solve(weights: Floats, near: Machine) -> Machine:
+        if settings.nu is not None:  # holding rows out can leave too few of one class for nu
+            most = 2 * min(weights[problem.signs > 0].sum(), weights[problem.signs < 0].sum())
+            if settings.nu * weights.sum() > most:
+                return problem_with(replace(settings, nu=most / weights.sum())).solve(weights)
+        return problem.solve(weights, near)
+
+    return solve
