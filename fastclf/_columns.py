@@ -54,10 +54,11 @@ class Column:
         ordered = sorted(present, key=lambda v: (0, v) if isinstance(v, _NUMBERS) else (1, str(v)))
         return np.fromiter(ordered, object, len(ordered))
 
-    def codes(self, code_of: dict[Any, int]) -> Codes:
-        """Return each value's code, or -1 for a missing or unseen one."""
+    def codes(self, code_of: dict[Any, int], missing: int = -1) -> Codes:
+        """Return each value's code, which is -1 for an unseen one."""
         distinct, numbers = self._distinct()
-        return np.array([code_of.get(value, -1) for value in distinct], np.int32)[numbers]
+        codes = [missing if _is_missing(value) else code_of.get(value, -1) for value in distinct]
+        return np.array(codes, np.int32)[numbers]
 
     def _distinct(self) -> tuple[list[Any], Array]:
         values = self.values

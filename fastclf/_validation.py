@@ -92,7 +92,9 @@ def canonical(X: Matrix) -> Matrix:
     """Return X with sorted, distinct sparse indices."""
     if isinstance(X, np.ndarray) or _check_compressed(X):
         return X
-    X = X.tocsc().asformat(X.format, copy=True) if X.shape[1] <= 4 * X.nnz else X.copy()
+    # Converting there and back sorts in linear time.
+    other = "csc" if X.format == "csr" else "csr"
+    X = X.asformat(other).asformat(X.format) if max(X.shape) <= 4 * X.nnz else X.copy()
     X.has_canonical_format = X.has_sorted_indices = False
     X.sum_duplicates()
     return X

@@ -134,6 +134,12 @@ INLINE vdouble where_less(vdouble a, vdouble b, vdouble yes, vdouble no) {
     return _mm512_mask_blend_pd(less_bits(a, b), no, yes);
 }
 INLINE vint maximum_int(vint a, vint b) { return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+INLINE vint minimum_int(vint a, vint b) { return (vint)_mm512_min_epi32((__m512i)a, (__m512i)b); }
+INLINE int32_t lane_max_int(vint a) { return _mm512_reduce_max_epi32((__m512i)a); }
+INLINE vint plus_one_where_less(vint a, vint b, vint n) {
+    return (vint)_mm512_mask_add_epi32((__m512i)n, less_bits_int(a, b), (__m512i)n,
+                                       _mm512_set1_epi32(1));
+}
 INLINE vint dot_pairs(vint sum, vint a, vint b) {
     return (vint)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
@@ -149,11 +155,15 @@ INLINE double lane_max(vdouble a) { return _mm512_reduce_max_pd(a); }
 INLINE vdouble where_less(vdouble a, vdouble b, vdouble yes, vdouble no) {
     return BLEND(vdouble, a < b, yes, no);
 }
-INLINE vint maximum_int(vint a, vint b) {
-    for (int i = 0; i < FLOATS; i++) a[i] = a[i] > b[i] ? a[i] : b[i];
-    return a;
-}
+INLINE vint plus_one_where_less(vint a, vint b, vint n) { return n - (a < b); }
 #if defined(__AVX2__)
+INLINE vint maximum_int(vint a, vint b) { return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+INLINE vint minimum_int(vint a, vint b) { return (vint)_mm256_min_epi32((__m256i)a, (__m256i)b); }
+INLINE int32_t lane_max_int(vint a) {
+    a = maximum_int(a, __builtin_shufflevector(a, a, 4, 5, 6, 7, 0, 1, 2, 3));
+    a = maximum_int(a, __builtin_shufflevector(a, a, 2, 3, 0, 1, 6, 7, 4, 5));
+    return a[0] > a[1] ? a[0] : a[1];
+}
 INLINE unsigned less_bits(vdouble a, vdouble b) { return _mm256_movemask_pd((__m256d)(a < b)); }
 INLINE unsigned less_bits_int(vint a, vint b) { return _mm256_movemask_ps((__m256)(a < b)); }
 INLINE vint dot_pairs(vint sum, vint a, vint b) {
@@ -169,6 +179,12 @@ INLINE double lane_max(vdouble a) {
     return a[0] > a[1] ? a[0] : a[1];
 }
 #else
+INLINE vint maximum_int(vint a, vint b) { return BLEND(vint, a > b, a, b); }
+INLINE vint minimum_int(vint a, vint b) { return BLEND(vint, a < b, a, b); }
+INLINE int32_t lane_max_int(vint a) {
+    a = maximum_int(a, __builtin_shufflevector(a, a, 2, 3, 0, 1));
+    return a[0] > a[1] ? a[0] : a[1];
+}
 #ifdef X86
 INLINE unsigned less_bits(vdouble a, vdouble b) { return _mm_movemask_pd((__m128d)(a < b)); }
 INLINE unsigned less_bits_int(vint a, vint b) { return _mm_movemask_ps((__m128)(a < b)); }

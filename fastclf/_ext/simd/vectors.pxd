@@ -36,11 +36,13 @@ cdef extern from "simd.h" nogil:
     vdouble minimum(vdouble, vdouble)
     vfloat maximum_float(vfloat, vfloat)
     vint maximum_int(vint, vint)
+    vint minimum_int(vint, vint)
     vdouble multiply_add(vdouble, vdouble, vdouble)
     vfloat multiply_add_float(vfloat, vfloat, vfloat)
     vint dot_pairs(vint, vint, vint)
 
     vdouble where_less(vdouble, vdouble, vdouble, vdouble)
+    vint plus_one_where_less(vint, vint, vint)
     unsigned less_bits(vdouble, vdouble)
     unsigned less_bits_int(vint, vint)
 
@@ -48,6 +50,7 @@ cdef extern from "simd.h" nogil:
     vdouble last_lane(vdouble)
     double lane_sum(vdouble)
     double lane_max(vdouble)
+    int32_t lane_max_int(vint)
 
     int lowest_bit "__builtin_ctzll"(unsigned long long)
     int leading_zeros "__builtin_clzll"(unsigned long long)

@@ -1,0 +1,56 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+# A row's weight and label in one word. Weights are whole numbers whose total is under 2**52, so
+# their sums are exact in any order and no variant can rank two cuts differently.
+ctypedef uint64_t Tag
+
+cdef enum:
+    LABEL_BITS = 24
+    LABEL_MASK = (1 << LABEL_BITS) - 1
+    KEY_PADDING = 16  # key arrays have this much room past their end
+    MOST_LEVELS = 24
+
+
+cdef struct Items:
+    int32_t* keys
+    const Tag* tags
+    Py_ssize_t count
+
+
+cdef struct Cut:
+    double score  # higher is purer
+    int64_t key  # keys up to this one go left
+    Py_ssize_t trial  # which search found it
+
+
+cdef struct Level:
+    # Scratch for one depth of refinement.
+    double* table
+    Py_ssize_t table_size
+    int32_t* keys
+    Tag* tags
+    Py_ssize_t room
+
+
+cdef class CutSearch:
+    cdef bint entropy
+    cdef Py_ssize_t n_classes, n_outputs, n_first_classes, min_rows
+    cdef const int32_t[:, ::1] classes_of
+
+    # The node. Its classes are numbered afresh; with `min_rows`, one more plane counts rows.
+    cdef Py_ssize_t n_present, n_first, n_planes, n_rows
+    cdef int32_t* plane_of
+    cdef int64_t* tallies
+    cdef double* totals
+    cdef double* before
+    cdef double weight, min_weight, lowest, highest
+    cdef int direction
+
+    cdef Cut best
+    cdef Py_ssize_t trial
+    cdef Level levels[MOST_LEVELS]
+
+    cdef bint begin(self, const Tag* tags, Py_ssize_t count) noexcept nogil
+    cdef double unsplit_score(self) noexcept nogil
+    cdef void start_after(self, Items rest) noexcept nogil
+    cdef int search(self, Items items, bint offset, bint open_ended) except -1 nogil

@@ -1,0 +1,416 @@
+"""The best cut of one feature, exactly, at the speed of a histogram.
+
+Rows are counted into bins of keys, and the cuts between bins are scored. A bound then says which
+bins could hide a better cut, and only those are opened, by the same routine. Few rows are given
+one bin each, by counting smaller keys, so nothing is ever sorted.
+
+A side with class weights c and total w scores G = sum(c**2) / w for Gini, and
+sum(c log c) - w log w for entropy; a cut scores the sum of its sides. G is convex, so adding any
+part x of a bin of weight m gains at most sum_k x_k * s_k, where s_k is the slope of the chord from
+the side to the side plus m of class k. Each of the bin's rows goes left or right, so no cut inside
+it beats G(left) + G(right) + sum_k bin_k * max(s_k on the left, s_k on the right).
+"""
+
+from libc.math cimport INFINITY, log
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from ..memory cimport allocate, clamp, pieces, reallocate, round_up, zeros
+from .elementary cimport vlog
+from .vectors cimport (
+    DOUBLES, FLOATS, bits_of, from_bits, lane_max, lane_max_int, last_lane, leading_zeros,
+    less_bits, less_bits_int, load, lowest_bit, maximum, maximum_int, minimum, minimum_int,
+    plus_one_where_less, running_sum, splat, splat_int, store, vdouble, vint, vlong, where_less,
+)
+
+cdef enum:
+    FEW = 48
+    MOST_BINS = 256
+    COPIES = 4  # of a small histogram, so that a run of equal keys is not one chain of additions
+
+
+cdef struct Edges:
+    # For the cut before each bin. Plane k, `step` apart in `left`, is class k's weight on its left.
+    double* left
+    Py_ssize_t step
+    double* weight
+    double* left_score
+    double* right_score
+    double* left_inverse
+    double* right_inverse
+    double* score
+
+
+cdef class CutSearch:
+    """A label stands for one class in each output: row `label` of `classes_of`."""
+
+    def __init__(self, bint entropy, classes_of, n_classes, Py_ssize_t min_rows):
+        self.entropy, self.classes_of, self.min_rows = entropy, classes_of, min_rows
+        self.n_classes, self.n_outputs = sum(n_classes), len(n_classes)
+        self.n_first_classes = n_classes[0]
+        self.plane_of = <int32_t*>allocate(self.n_classes, sizeof(int32_t))
+        self.tallies = <int64_t*>zeros(self.n_classes + 1)
+        self.totals, self.before = zeros(self.n_classes + 2), zeros(self.n_classes + 2)
+
+    def __dealloc__(self):
+        cdef int depth
+        free(self.plane_of)
+        free(self.tallies)
+        free(self.totals)
+        free(self.before)
+        for depth in range(MOST_LEVELS):
+            free(self.levels[depth].table)
+            free(self.levels[depth].keys)
+            free(self.levels[depth].tags)
+
+    cdef bint begin(self, const Tag* tags, Py_ssize_t count) noexcept nogil:
+        """Take up a node, and return whether it is impure."""
+        cdef Py_ssize_t i, k, output, n_present = 0
+        cdef int64_t everything = 0, second = 0
+        cdef int64_t* tallies = self.tallies
+        if self.n_classes == 2 and self.n_outputs == 1:
+            for i in range(count):
+                everything += tags[i] >> LABEL_BITS
+                second += tags[i] >> LABEL_BITS & -(tags[i] & 1)
+            tallies[0], tallies[1] = everything - second, second
+        elif self.n_outputs == 1:
+            for i in range(count):
+                tallies[tags[i] & LABEL_MASK] += tags[i] >> LABEL_BITS
+        else:
+            for i in range(count):
+                for output in range(self.n_outputs):
+                    tallies[self.classes_of[tags[i] & LABEL_MASK, output]] += tags[i] >> LABEL_BITS
+        if self.n_outputs == 1 and 2 * count < self.n_classes:
+            for i in range(count):
+                k = tags[i] & LABEL_MASK
+                if tallies[k]:
+                    self.plane_of[k], self.totals[n_present], tallies[k] = n_present, tallies[k], 0
+                    n_present += 1
+            self.n_first = n_present
+        else:
+            for k in range(self.n_classes):
+                self.plane_of[k], self.totals[n_present] = n_present, tallies[k]
+                n_present, tallies[k] = n_present + (tallies[k] != 0), 0
+                if k < self.n_first_classes:
+                    self.n_first = n_present
+        self.n_present, self.n_rows, self.weight = n_present, count, 0
+        self.n_planes, self.totals[n_present] = n_present + (self.min_rows > 1), count
+        for k in range(self.n_first):
+            self.weight += self.totals[k]
+        self.best, self.trial = Cut(-INFINITY, 0, -1), 0
+        return n_present > self.n_outputs
+
+    cdef double unsplit_score(self) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t k
+        for k in range(self.n_present):
+            total += self.totals[k] * (
+                log(self.totals[k] / self.weight) if self.entropy else self.totals[k] / self.weight
+            )
+        return total
+
+    cdef void start_after(self, Items rest) noexcept nogil:
+        """Let an `offset` search start with every row on the left except these."""
+        cdef Py_ssize_t i, k, output
+        for k in range(self.n_planes):
+            self.before[k] = self.totals[k]
+        for i in range(rest.count):
+            for output in range(self.n_outputs):
+                k = self.plane_of[self.classes_of[rest.tags[i] & LABEL_MASK, output]]
+                self.before[k] -= rest.tags[i] >> LABEL_BITS
+        self.before[self.n_present] -= rest.count
+
+    cdef int search(self, Items items, bint offset, bint open_ended) except -1 nogil:
+        """Improve `best` with the cuts before each key, and if `open_ended` after the last.
+
+        The node's other rows are on the right, except those in `before` if `offset`. Returns
+        whether the keys differ.
+        """
+        return refine(self, items, self.before if offset else NULL, 1, open_ended, 0)
+
+
+cdef int refine(
+    CutSearch node, Items items, const double* before, Py_ssize_t before_step, bint open_ended,
+    int depth,
+) except -1 nogil:
+    # Two classes are common enough to deserve loops of known length.
+    if node.n_classes == 2 and node.n_planes == 2 and not node.direction:
+        return refine_planes(node, True, items, before, before_step, open_ended, depth)
+    return refine_planes(node, False, items, before, before_step, open_ended, depth)
+
+
+cdef inline int refine_planes(
+    CutSearch node, bint binary, Items items, const double* before, Py_ssize_t before_step,
+    bint open_ended, int depth,
+) except -1 nogil:
+    cdef int32_t places[FEW + KEY_PADDING]
+    cdef Py_ssize_t n = items.count, planes = 2 if binary else node.n_planes, i, bins, edge
+    cdef int32_t low = items.keys[0], high = low
+    cdef int shift = 0
+    pad_keys(items, low)
+    key_range(items, &low, &high)
+    if low == high and (depth or not (before or open_ended)):
+        return False
+    cdef bint counted = n <= FEW and high - low >= round_up(n, DOUBLES)
+    if counted:
+        count_smaller(items, places)
+        bins = n
+    else:
+        bins = clamp(n // (2 * planes), 16, MOST_BINS)
+        if high - low >= clamp(2 * n // planes, max(bins, min(n, FEW) + DOUBLES), MOST_BINS):
+            shift = max(0, leading_zeros(bins) - leading_zeros(high - low) + 1)
+        bins = ((high - low) >> shift) + 1
+
+    cdef Edges edges
+    cdef Py_ssize_t n_vectors = pieces(bins + (open_ended or shift > 0), DOUBLES)
+    cdef Py_ssize_t copies = COPIES if n >= 16 * COPIES * bins else 1
+    cdef Level* level = &node.levels[depth]
+    edges.step = (n_vectors + 1) * DOUBLES
+    if level.table_size < (planes * copies + 6) * edges.step:
+        level.table_size = 0
+        reallocate(<void**>&level.table, 2 * (planes * copies + 6) * edges.step, sizeof(double))
+        level.table_size = 2 * (planes * copies + 6) * edges.step
+    edges.weight, edges.score = level.table, level.table + edges.step
+    edges.left_score, edges.right_score = level.table + 2 * edges.step, level.table + 3 * edges.step
+    edges.left_inverse = level.table + 4 * edges.step
+    edges.right_inverse = level.table + 5 * edges.step
+    edges.left = level.table + 6 * edges.step
+    if counted:
+        histogram(node, binary, Items(&places[0], items.tags, n), 0, 0, 1, &edges)
+    elif copies == 1:
+        histogram(node, binary, items, low, shift, 1, &edges)
+    else:
+        histogram(node, binary, items, low, shift, COPIES, &edges)
+    accumulate(planes, copies, n_vectors, before, before_step, &edges)
+
+    cdef double top = score_edges(node, binary, n_vectors, &edges)
+    cdef int64_t key
+    if top > node.best.score or (top == node.best.score and node.best.trial == node.trial):
+        edge = first_at_least(edges.score, top)
+        key = low + (<int64_t>edge << shift) - 1
+        if counted:
+            key = low - 1
+            for i in range(n):
+                key = max(key, items.keys[i] if places[i] < edge else 0)
+        if top > node.best.score or key < node.best.key:  # the lowest cut wins a tie
+            node.best = Cut(top, key, node.trial)
+    if shift and bound_bins(node, binary, pieces(bins, DOUBLES), &edges) > bar(node):
+        open_bins(node, items, low, shift, bins, &edges, depth)
+    return low != high
+
+
+cdef inline double bar(CutSearch node) noexcept nogil:
+    # What a bound must exceed. The allowance is the rounding of a score.
+    return max(node.best.score + node.weight * (2e-14 if node.entropy else 1e-15), -1e300)
+
+
+cdef inline void pad_keys(Items items, int32_t key) noexcept nogil:
+    (<vint*>(items.keys + items.count))[0] = splat_int(key)
+
+
+cdef inline void key_range(Items items, int32_t* low, int32_t* high) noexcept nogil:
+    cdef vint lows = (<const vint*>items.keys)[0], highs = lows
+    cdef Py_ssize_t v
+    for v in range(1, pieces(items.count, FLOATS)):
+        lows = minimum_int(lows, (<const vint*>items.keys)[v])
+        highs = maximum_int(highs, (<const vint*>items.keys)[v])
+    low[0], high[0] = -lane_max_int(-lows), lane_max_int(highs)
+
+
+cdef inline void count_smaller(Items items, int32_t* places) noexcept nogil:
+    cdef Py_ssize_t i, v
+    cdef vint mine, smaller
+    for v in range(pieces(items.count, FLOATS)):
+        mine, smaller = (<const vint*>items.keys)[v], splat_int(0)
+        for i in range(items.count):
+            smaller = plus_one_where_less(splat_int(items.keys[i]), mine, smaller)
+        (<vint*>places)[v] = smaller
+
+
+cdef inline void histogram(
+    CutSearch node, bint binary, Items items, int32_t low, int shift, Py_ssize_t copies,
+    Edges* edges,
+) noexcept nogil:
+    # Bin b is counted in slot b + 1, so that running sums give what lies left of each edge.
+    cdef Py_ssize_t planes = 2 if binary else node.n_planes, step = edges.step, i, output
+    cdef int64_t* table = <int64_t*>edges.left
+    cdef const int32_t* plane_of = node.plane_of
+    cdef int64_t* slot
+    cdef Tag tag
+    memset(table, 0, copies * planes * step * sizeof(int64_t))
+    if binary or (node.n_outputs == 1 and planes == node.n_present):
+        for i in range(items.count):
+            tag = items.tags[i]
+            slot = table + 1 + ((items.keys[i] - low) >> shift) + (i & copies - 1) * planes * step
+            slot[(tag & 1 if binary else plane_of[tag & LABEL_MASK]) * step] += tag >> LABEL_BITS
+        return
+    for i in range(items.count):
+        tag = items.tags[i]
+        slot = table + 1 + ((items.keys[i] - low) >> shift) + (i & copies - 1) * planes * step
+        for output in range(node.n_outputs):
+            slot[plane_of[node.classes_of[tag & LABEL_MASK, output]] * step] += tag >> LABEL_BITS
+        if planes > node.n_present:
+            slot[node.n_present * step] += 1
+
+
+cdef inline void accumulate(
+    Py_ssize_t planes, Py_ssize_t copies, Py_ssize_t n_vectors, const double* before,
+    Py_ssize_t before_step, Edges* edges,
+) noexcept nogil:
+    cdef vdouble carry, sums, magic = splat(4503599627370496.0)
+    cdef vlong counts
+    cdef Py_ssize_t k, v, copy
+    cdef double* run
+    for k in range(planes):
+        run, carry = edges.left + k * edges.step, splat(before[k * before_step] if before else 0)
+        for v in range(n_vectors):
+            counts = (<const vlong*>run)[v]
+            for copy in range(1, copies):
+                counts = counts + (<const vlong*>(run + copy * planes * edges.step))[v]
+            sums = running_sum(from_bits(counts | bits_of(magic)) - magic)
+            store(run + v * DOUBLES, sums + carry)
+            carry = carry + last_lane(sums)
+        store(run + n_vectors * DOUBLES, carry)
+
+
+cdef inline double score_edges(
+    CutSearch node, bint binary, Py_ssize_t n_vectors, Edges* edges
+) noexcept nogil:
+    cdef Py_ssize_t classes = 2 if binary else node.n_present, v, k, at
+    cdef Py_ssize_t first = 2 if binary else node.n_first
+    cdef vdouble left, right, on_left, on_right, left_score, right_score, score, one = splat(1)
+    cdef vdouble left_inverse, right_inverse, never = splat(-INFINITY), top = never
+    for v in range(n_vectors):
+        at = v * DOUBLES
+        on_left = left_score = right_score = splat(0)
+        for k in range(classes):
+            left = load(edges.left + k * edges.step + at)
+            right = splat(node.totals[k]) - left
+            if k < first:
+                on_left = on_left + left
+            left_score = left_score + left * (vlog(left) if node.entropy else left)
+            right_score = right_score + right * (vlog(right) if node.entropy else right)
+        on_right = splat(node.weight) - on_left
+        left_inverse, right_inverse = one / maximum(on_left, one), one / maximum(on_right, one)
+        if node.entropy:
+            left_score = left_score - splat(node.n_outputs) * on_left * vlog(on_left)
+            right_score = right_score - splat(node.n_outputs) * on_right * vlog(on_right)
+        else:
+            left_score, right_score = left_score * left_inverse, right_score * right_inverse
+        store(edges.weight + at, on_left)
+        store(edges.left_score + at, left_score)
+        store(edges.right_score + at, right_score)
+        store(edges.left_inverse + at, left_inverse)
+        store(edges.right_inverse + at, right_inverse)
+        score = where_less(minimum(on_left, on_right), splat(node.min_weight), never,
+                           left_score + right_score)
+        if not binary and node.n_planes > classes:
+            left = load(edges.left + classes * edges.step + at)
+            score = where_less(minimum(left, splat(node.n_rows) - left), splat(node.min_rows),
+                               never, score)
+        if not binary and node.direction:
+            # The second class's shares must be in order, and within the node's bounds.
+            left = load(edges.left + edges.step + at)
+            right = (splat(node.totals[1]) - left) / maximum(on_right, one)
+            left = left / maximum(on_left, one)
+            score = where_less(splat(node.direction) * (right - left), splat(0), never, score)
+            score = where_less(minimum(left, right), splat(node.lowest), never, score)
+            score = where_less(splat(node.highest), maximum(left, right), never, score)
+        store(edges.score + at, score)
+        top = maximum(score, top)
+    at = n_vectors * DOUBLES  # the bounds read one edge further
+    store(edges.weight + at, splat(edges.weight[at - 1]))
+    for k in range(2, 6):
+        store(edges.weight + k * edges.step + at, splat(0))
+    return lane_max(top)
+
+
+cdef inline Py_ssize_t first_at_least(const double* values, double top) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    cdef unsigned found
+    while True:
+        found = ~less_bits(load(values + at), splat(top)) & (1 << DOUBLES) - 1
+        if found:
+            return at + lowest_bit(found)
+        at += DOUBLES
+
+
+cdef inline double bound_bins(
+    CutSearch node, bint binary, Py_ssize_t n_vectors, Edges* edges
+) noexcept nogil:
+    """Replace each edge's score by a bound for the bin after it, and return the highest."""
+    cdef Py_ssize_t classes = 2 if binary else node.n_present, v, k, at
+    cdef vdouble start, end, mass, left_score, right_score, left, right, own, bound
+    cdef vdouble left_inverse, right_inverse, never = splat(-INFINITY), top = never
+    for v in range(n_vectors):
+        at = v * DOUBLES
+        start, end = load(edges.weight + at), load(edges.weight + at + 1)
+        left_score, right_score = load(edges.left_score + at), load(edges.right_score + at + 1)
+        left_inverse = load(edges.left_inverse + at + 1)
+        right_inverse = load(edges.right_inverse + at)
+        mass, bound = end - start, left_score + right_score
+        if not binary and node.n_outputs > 1:  # one output's own score is unknown, but not negative
+            left_score = right_score = splat(0)
+        for k in range(classes):
+            left = load(edges.left + k * edges.step + at)
+            own = load(edges.left + k * edges.step + at + 1) - left
+            right = splat(node.totals[k]) - left - own
+            if node.entropy:  # a chord's slope is at most the tangent's at its far end
+                bound = bound + own * vlog(
+                    maximum((left + mass) * left_inverse, (right + mass) * right_inverse)
+                )
+            else:
+                bound = bound + own * maximum((left + left + mass - left_score) * left_inverse,
+                                              (right + right + mass - right_score) * right_inverse)
+        bound = where_less(mass, splat(2), never, bound)
+        bound = where_less(minimum(end, splat(node.weight) - start), splat(node.min_weight), never,
+                           bound)
+        if not binary and node.n_planes > classes:
+            left = load(edges.left + classes * edges.step + at + 1)
+            right = splat(node.n_rows) - load(edges.left + classes * edges.step + at)
+            bound = where_less(minimum(left, right), splat(node.min_rows), never, bound)
+        store(edges.score + at, bound)
+        top = maximum(bound, top)
+    return lane_max(top)
+
+
+cdef int open_bins(
+    CutSearch node, Items items, int32_t low, int shift, Py_ssize_t bins, Edges* edges, int depth
+) except -1 nogil:
+    """Search the rows of each short run of bins that could hold a better cut."""
+    cdef Level* level = &node.levels[depth]
+    cdef Py_ssize_t first = 0, last, b, v, i, count
+    cdef int32_t below, above
+    cdef unsigned inside
+    cdef vint keys
+    if level.room < items.count:
+        level.room = 0
+        reallocate(<void**>&level.keys, items.count + KEY_PADDING, sizeof(int32_t))
+        reallocate(<void**>&level.tags, items.count, sizeof(Tag))
+        level.room = items.count
+    pad_keys(items, -1)
+    while first < bins:
+        if not edges.score[first] > bar(node):
+            first += 1
+            continue
+        last = first
+        for b in range(first + 1, min(first + max(bins // 4, 1), bins)):
+            if b > last + 2:
+                break
+            if edges.score[b] > bar(node):
+                last = b
+        below, count = low + (first << shift) - 1, 0
+        above = min(low + (<int64_t>(last + 1) << shift), INT32_MAX)
+        for v in range(pieces(items.count, FLOATS)):
+            keys = (<const vint*>items.keys)[v]
+            inside = less_bits_int(splat_int(below), keys) & less_bits_int(keys, splat_int(above))
+            while inside:
+                i, inside = v * FLOATS + lowest_bit(inside), inside & (inside - 1)
+                level.keys[count], level.tags[count] = items.keys[i], items.tags[i]
+                count += 1
+        if count > 1:
+            refine(node, Items(level.keys, level.tags, count), edges.left + first, edges.step,
+                   False, depth + 1)
+        first = last + 1
+    return 0

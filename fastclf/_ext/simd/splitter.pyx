@@ -1,0 +1,265 @@
+"""Turns a feature into keys for the cut search: dense or sparse, with NaN, categories or chance."""
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, qsort
+from libc.string cimport memcpy
+
+from ..draws cimport draw_bits, draw_fraction, scramble
+from ..memory cimport allocate, zeros
+from ..ranks cimport MISSING, Column, Ranks
+from .cuts cimport KEY_PADDING, LABEL_BITS, LABEL_MASK, Cut, CutSearch, Items, Tag
+from .vectors cimport unaligned_uint32
+
+
+cdef class Splitter:
+    """Tries features on a node and keeps the best `choice`. The earlier trial wins a tie."""
+
+    def __init__(self, Ranks ranks, CutSearch cuts, bint at_random, directions):
+        cdef Py_ssize_t j
+        self.ranks, self.cuts, self.at_random, self.directions = ranks, cuts, at_random, directions
+        self.keys = <int32_t*>allocate(ranks.n + 2 * KEY_PADDING, sizeof(int32_t))
+        self.spare_keys = <int32_t*>allocate(ranks.n + KEY_PADDING, sizeof(int32_t))
+        self.tags = <Tag*>allocate((ranks.n + 2 * KEY_PADDING) * ranks.sparse, sizeof(Tag))
+        for j in range(ranks.d):
+            if ranks.columns[j].categorical:
+                self.most_categories = max(self.most_categories, ranks.columns[j].n_levels)
+        self.categories = <Category*>allocate(self.most_categories, sizeof(Category))
+        self.position_of = <int32_t*>allocate(self.most_categories, sizeof(int32_t))
+        self.category_weights = zeros(2 * self.most_categories)
+
+    def __dealloc__(self):
+        free(self.keys)
+        free(self.spare_keys)
+        free(self.tags)
+        free(self.categories)
+        free(self.position_of)
+        free(self.category_weights)
+
+    cdef bint begin(self, Span node) noexcept nogil:
+        """Take up a node, and return whether it is impure."""
+        self.forget()
+        return self.cuts.begin(node.tags, node.count)
+
+    cdef void forget(self) noexcept nogil:
+        self.cuts.best = Cut(-INFINITY, 0, -1)
+        self.choice.score, self.choice.feature = -INFINITY, -1
+
+    cdef int try_feature(self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil:
+        """Return whether the feature varies in the node. `stream` seeds any random choice."""
+        self.cuts.direction = self.directions[feature]
+        if self.ranks.sparse:
+            return try_sparse(self, node, feature, stream)
+        self.gather(node, feature)
+        if self.ranks.columns[feature].categorical:
+            return try_categories(self, node, feature, stream)
+        if self.at_random:
+            return try_at_random(self, node, feature, stream)
+        cdef Items items = Items(self.keys, node.tags, node.count)
+        cdef Py_ssize_t i, n_missing = 0
+        cdef int32_t last = self.ranks.columns[feature].n_levels
+        if self.ranks.columns[feature].has_missing:
+            for i in range(node.count):
+                n_missing += self.keys[i] == MISSING
+                self.spare_keys[i] = last if self.keys[i] == MISSING else self.keys[i]
+        if n_missing:  # first as the highest key, then as the lowest
+            attempt(self, Items(self.spare_keys, node.tags, node.count), feature, False, False)
+        cdef bint varies = attempt(self, items, feature, False, False)
+        if won(self):
+            self.choice.missing_left = True
+        return varies
+
+    cdef void gather(self, Span node, Py_ssize_t feature) noexcept nogil:
+        """Put the key of each of the node's rows in `keys`."""
+        cdef Py_ssize_t i, at, place, width = self.ranks.columns[feature].width
+        cdef const uint8_t* column = self.ranks.columns[feature].keys
+        cdef int32_t* keys = self.keys
+        if self.ranks.sparse:
+            for i in range(node.count):
+                keys[i] = self.ranks.zero_key
+            for at in range(self.ranks.starts[feature], self.ranks.starts[feature + 1]):
+                place = self.place_of[self.ranks.rows[at]] - node.start
+                if 0 <= place < node.count:
+                    keys[place] = self.ranks.keys[at]
+            return
+        cdef uint32_t mask = 0xFFFFFFFFU >> (32 - 8 * width)
+        for i in range(node.count):
+            keys[i] = (<const unaligned_uint32*>(column + node.rows[i] * width))[0] & mask
+
+    cdef void order_categories(
+        self, Span node, Py_ssize_t ordering, uint64_t stream
+    ) noexcept nogil:
+        """List the categories among `keys` by their share of one class, or at random.
+
+        `spare_keys` gets each row's position in that list. With two classes, the best subset is a
+        head of it (Breiman et al., 1984).
+        """
+        cdef Py_ssize_t i, output, count = 0
+        cdef double* weights = self.category_weights
+        cdef int32_t key
+        cdef Tag tag
+        for i in range(node.count):
+            key, tag = self.keys[i], node.tags[i]
+            if not weights[2 * key]:
+                self.categories[count].key, count = key, count + 1
+            weights[2 * key] += tag >> LABEL_BITS
+            for output in range(self.cuts.n_outputs):
+                weights[2 * key + 1] += (tag >> LABEL_BITS) * (
+                    self.cuts.plane_of[self.cuts.classes_of[tag & LABEL_MASK, output]] == ordering
+                )
+        for i in range(count):
+            key = self.categories[i].key
+            self.categories[i].share = (
+                scramble(stream + key) if self.at_random
+                else weights[2 * key + 1] / weights[2 * key]
+            )
+            weights[2 * key] = weights[2 * key + 1] = 0
+        qsort(self.categories, count, sizeof(Category), by_share)
+        for i in range(count):
+            self.position_of[self.categories[i].key] = i
+        for i in range(node.count):
+            self.spare_keys[i] = self.position_of[self.keys[i]]
+        self.n_categories = count
+
+
+cdef int by_share(const void* first, const void* second) noexcept nogil:
+    cdef Category a = (<const Category*>first)[0], b = (<const Category*>second)[0]
+    return (a.share > b.share) - (a.share < b.share) if a.share != b.share else a.key - b.key
+
+
+cdef inline int attempt(
+    Splitter self, Items items, Py_ssize_t feature, bint offset, bint open_ended
+) except -1 nogil:
+    self.cuts.trial += 1
+    cdef bint varies = self.cuts.search(items, offset, open_ended)
+    if won(self):
+        self.choice = Choice(self.cuts.best.score, feature, self.cuts.best.key, False, NAN, 0, 0)
+    return varies
+
+
+cdef inline bint won(Splitter self) noexcept nogil:
+    return self.cuts.best.trial == self.cuts.trial
+
+
+cdef int try_categories(
+    Splitter self, Span node, Py_ssize_t feature, uint64_t stream
+) except -1 nogil:
+    # With more than two classes, each has its turn against the rest.
+    cdef Py_ssize_t ordering, i, cut = 0, n_present = self.cuts.n_present
+    for ordering in range(1 if self.at_random or n_present == 2 else n_present):
+        self.order_categories(node, ordering, stream)
+        if self.n_categories < 2:
+            return False
+        if self.at_random:
+            cut = scramble(~stream) % (self.n_categories - 1)
+            for i in range(node.count):
+                self.spare_keys[i] = cut + (self.spare_keys[i] > cut)
+        attempt(self, Items(self.spare_keys, node.tags, node.count), feature, False, False)
+        if won(self):
+            self.choice.ordering, self.choice.stream = ordering, stream
+    return True
+
+
+cdef inline int32_t draw_cut(
+    const double* levels, int32_t low, int32_t high, uint64_t* stream, double* threshold
+) noexcept nogil:
+    """Draw a threshold between two keys' values, and return the last key at or under it."""
+    cdef double share = draw_fraction(stream)
+    cdef int32_t middle
+    threshold[0] = levels[low] * (1 - share) + levels[high] * share
+    while high - low > 1:
+        middle = low + (high - low) // 2
+        if levels[middle] <= threshold[0]:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+cdef int try_at_random(
+    Splitter self, Span node, Py_ssize_t feature, uint64_t stream
+) except -1 nogil:
+    cdef int32_t* keys = self.keys
+    cdef uint32_t lowest = INT32_MAX  # less 1, so that MISSING wraps round and does not count
+    cdef int32_t high = MISSING, cut, n_missing = 0
+    cdef double threshold = NAN
+    cdef Py_ssize_t i
+    for i in range(node.count):
+        lowest, high = min(lowest, <uint32_t>(keys[i] - 1)), max(high, keys[i])
+        n_missing += keys[i] == MISSING
+    if high == MISSING or (lowest + 1 == <uint32_t>high and not n_missing):
+        return False
+    cdef bint missing_left = False
+    cut = high
+    if lowest + 1 < <uint32_t>high:
+        cut = draw_cut(self.ranks.columns[feature].levels, lowest + 1, high, &stream, &threshold)
+        missing_left = draw_bits(&stream) & 1
+    for i in range(node.count):
+        keys[i] = cut + (not missing_left if keys[i] == MISSING else keys[i] > cut)
+    attempt(self, Items(keys, node.tags, node.count), feature, False, False)
+    if won(self):
+        self.choice.missing_left, self.choice.threshold = missing_left, threshold
+    return True
+
+
+cdef Py_ssize_t stored_entries(Splitter self, Span node, Py_ssize_t feature) noexcept nogil:
+    """List the column's entries in the node, from whichever of the two is shorter."""
+    cdef Py_ssize_t at = self.ranks.starts[feature], stop = self.ranks.starts[feature + 1]
+    cdef Py_ssize_t count = 0, i, size, half
+    cdef const int32_t* rows = self.ranks.rows
+    cdef int32_t* places = self.spare_keys
+    if stop - at < 16 * node.count:
+        for i in range(at, stop):
+            places[count], self.keys[count] = self.place_of[rows[i]] - node.start, self.ranks.keys[i]
+            count += <size_t>places[count] < <size_t>node.count
+    else:
+        for i in range(node.count):  # both are in rising order
+            size = stop - at
+            while size > 1:
+                half = size // 2
+                at, size = at + half * (rows[at + half] <= node.rows[i]), size - half
+            places[count], self.keys[count] = i, self.ranks.keys[at]
+            count += rows[at] == node.rows[i]
+    for i in range(count):
+        self.tags[i] = node.tags[places[i]]
+    return count
+
+
+cdef int try_sparse(Splitter self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil:
+    # The zeros are never listed: they lie right of every negative, and left of every positive.
+    cdef Py_ssize_t count = stored_entries(self, node, feature), i, n_below = 0, kept = 0
+    cdef int32_t zero = self.ranks.zero_key, low = zero, high = zero, cut = 0
+    cdef int32_t* keys = self.keys
+    cdef double threshold = NAN
+    if not count:
+        return False
+    if count == node.count:
+        if self.at_random:
+            return try_at_random(self, Span(NULL, self.tags, 0, count), feature, stream)
+        return attempt(self, Items(keys, self.tags, count), feature, False, False)
+    if self.at_random:
+        for i in range(count):
+            low, high = min(low, keys[i]), max(high, keys[i])
+        cut = draw_cut(self.ranks.columns[feature].levels, low, high, &stream, &threshold)
+        for i in range(count):  # only the side without the zeros is left in the list
+            if (keys[i] > cut) != (zero > cut):
+                keys[kept], self.tags[kept] = cut + (keys[i] > cut), self.tags[i]
+                kept += 1
+        count = kept
+    for i in range(count):
+        if keys[i] < zero:
+            keys[i], keys[n_below] = keys[n_below], keys[i]
+            self.tags[i], self.tags[n_below] = self.tags[n_below], self.tags[i]
+            n_below += 1
+    cdef Items above = Items(keys + n_below, self.tags + n_below, count - n_below)
+    if n_below:
+        memcpy(self.spare_keys, keys, n_below * sizeof(int32_t))
+        attempt(self, Items(self.spare_keys, self.tags, n_below), feature, False, True)
+        if won(self):  # a bin may reach past the zeros
+            self.choice.key, self.choice.threshold = min(self.choice.key, zero - 1), threshold
+    if above.count:
+        self.cuts.start_after(above)
+        attempt(self, above, feature, True, False)
+        if won(self):
+            self.choice.threshold = threshold
+    return True

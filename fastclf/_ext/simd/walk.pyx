@@ -1,0 +1,333 @@
+"""Sends rows down trees without a branch that depends on the data.
+
+Many walkers take a few steps each in turn, so their loads overlap, and those that have arrived
+are then dropped. With many rows, a block of them goes down one tree at a time. With few, or sparse
+ones, each row goes down many trees at once.
+"""
+
+cimport numpy as cnp
+from libc.float cimport FLT_MAX
+from libc.math cimport INFINITY, isnan
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from ..memory cimport allocate, clamp, pieces
+from ..pool cimport Job, poll, thread_count
+from ..tree_format cimport Kind, feature_of, float_bits, kind_of, missing_goes_left
+from ..walk_layout cimport LOOK_UP, Detail, Layout, LongStep, Step
+from .rows cimport Rows
+
+cnp.import_array()
+
+ctypedef fused AnyStep:
+    Step
+    LongStep
+
+cdef enum Output:
+    MEAN_SHARES
+    BEST_CLASS
+    LEAF_NUMBERS
+
+SHARES, BEST, LEAVES = MEAN_SHARES, BEST_CLASS, LEAF_NUMBERS
+
+cdef enum:
+    STRIDE = 3
+    FEW_ROWS = 24
+
+
+cdef struct Walker:
+    uint32_t at
+    uint32_t x  # where its row starts among the converted values
+
+
+cdef struct Work:
+    float* values
+    Py_ssize_t width  # of a converted row
+    bint doubled  # each column is held twice, with NaN as the lowest and as the highest value
+    Walker* walkers
+    uint32_t* owners
+    uint32_t* stops
+    int32_t* open_rows
+    double* sums
+    double* buffer
+
+
+cdef inline void descend(
+    const AnyStep* steps, int shift, bint doubled, Work* work, Py_ssize_t count
+) noexcept nogil:
+    """Move walkers until each is at a stop, which is written to stops[owner]."""
+    cdef uint64_t mask = (1ULL << shift) - 1, link
+    cdef const float* values = work.values
+    cdef Walker* walkers = work.walkers
+    cdef uint32_t* owners = work.owners
+    cdef uint32_t* stops = work.stops
+    cdef Py_ssize_t i, kept, _
+    cdef uint64_t at, x
+    cdef uint32_t owner
+    while count:
+        for _ in range(STRIDE - 1):
+            for i in range(count):
+                at, x = walkers[i].at, walkers[i].x
+                link = steps[at].link
+                walkers[i].at = at + (link >> shift) + (
+                    values[x + ((link & mask) >> (not doubled))] > steps[at].threshold
+                )
+        kept = 0
+        for i in range(count):
+            at, x, owner = walkers[i].at, walkers[i].x, owners[i]
+            link = steps[at].link
+            stops[owner] = at
+            at += (link >> shift) + (values[x + ((link & mask) >> (not doubled))]
+                                     > steps[at].threshold)
+            walkers[kept], owners[kept] = Walker(at, x), owner
+            kept += link != 0
+        count = kept
+
+
+cdef class Walk(Job):
+    cdef Layout trees
+    cdef Rows X
+    cdef Output output
+    cdef bint by_tree
+    cdef const uint8_t* skipped
+    cdef void* out
+    cdef Py_ssize_t block
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t start = index * self.block, count = min(self.block, self.X.n - start), i
+        cdef Py_ssize_t rows = count if self.by_tree else 1, classes = self.trees.n_classes
+        cdef Py_ssize_t most = count if self.by_tree else self.trees.n_trees
+        cdef Py_ssize_t columns = self.trees.used.shape[0] + 1
+        cdef Py_ssize_t room = 0 if self.X.sparse else self.X.d
+        cdef Work work
+        work.sums = <double*>allocate(rows * (classes + columns) + room + 3 * most, 8)
+        work.buffer = work.sums + rows * classes
+        work.walkers = <Walker*>(work.buffer + room)
+        work.values = <float*>(work.walkers + most)
+        work.owners = <uint32_t*>(work.values + 2 * rows * columns)
+        work.stops = work.owners + most
+        work.open_rows = <int32_t*>(work.stops + most)
+        try:
+            if self.by_tree:
+                self.convert(&work, start, count)
+                self.tree_by_tree(&work, start, count)
+            else:
+                memset(work.values, 0, columns * sizeof(float))
+                for i in range(start, start + count):
+                    self.convert(&work, i, 1)
+                    self.all_trees(&work, i)
+        finally:
+            free(work.sums)
+        return 0
+
+    cdef void convert(self, Work* work, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t n_used = self.trees.used.shape[0], i, j, at, n_missing = 0
+        cdef const int32_t* used = &self.trees.used[0] if n_used else NULL
+        cdef float* values = work.values
+        cdef const double* x
+        cdef float value
+        work.width, work.doubled = n_used + 1, False
+        if self.X.sparse:
+            for at in range(self.X.indptr[start], self.X.indptr[start + 1]):
+                values[self.trees.column_of[self.X.indices[at]]] = narrowed(self.X.values[at])
+            return
+        for i in range(count):
+            x, values = self.X.block(start + i, 1, work.buffer), work.values + i * work.width
+            values[0], values = 0, values + 1
+            if n_used == self.X.d:
+                for j in range(n_used):
+                    values[j] = narrowed(x[j])
+            else:
+                for j in range(n_used):
+                    values[j] = narrowed(x[used[j]])
+        for at in range(count * work.width):
+            n_missing += work.values[at] != work.values[at]
+        if n_missing:
+            for at in range(count * work.width - 1, -1, -1):
+                value = work.values[at]
+                work.values[2 * at] = -INFINITY if value != value else value
+                work.values[2 * at + 1] = INFINITY if value != value else value
+            work.width, work.doubled = 2 * work.width, True
+
+    cdef inline void walk(self, Work* work, Py_ssize_t count) noexcept nogil:
+        if self.trees.long_links:
+            descend(<const LongStep*>self.trees.steps, self.trees.shift, work.doubled, work, count)
+        elif work.doubled:
+            descend(<const Step*>self.trees.steps, self.trees.shift, True, work, count)
+        else:
+            descend(<const Step*>self.trees.steps, self.trees.shift, False, work, count)
+
+    cdef void reach_leaves(
+        self, Work* work, Py_ssize_t count, Py_ssize_t start, const int32_t* rows
+    ) noexcept nogil:
+        """Walk to the leaves. Walker i is on row start + rows[i], or `start` if `rows` is NULL."""
+        cdef Py_ssize_t i, row, waiting = count
+        cdef const Detail* detail
+        while waiting:
+            self.walk(work, waiting)
+            waiting = 0
+            for i in range(count if self.trees.extras.shape[0] else 0):
+                detail, row = self.trees.details + work.stops[i], rows[i] if rows else 0
+                if self.mark(work.stops[i]) == LOOK_UP and detail.code >= 0:
+                    work.walkers[waiting] = Walker(
+                        work.stops[i] + detail.node + self.goes_right(detail, start + row),
+                        row * work.width,
+                    )
+                    work.owners[waiting], waiting = i, waiting + 1
+
+    cdef inline uint32_t mark(self, uint32_t at) noexcept nogil:
+        if self.trees.long_links:
+            return float_bits((<const LongStep*>self.trees.steps)[at].threshold) & LOOK_UP
+        return float_bits((<const Step*>self.trees.steps)[at].threshold) & LOOK_UP
+
+    cdef bint goes_right(self, const Detail* split, Py_ssize_t row) noexcept nogil:
+        cdef const double* extra = &self.trees.extras[split.first]
+        cdef Py_ssize_t at, half, size, feature = feature_of(split.code)
+        cdef double value = 0
+        if self.X.sparse:
+            for at in range(self.X.indptr[row], self.X.indptr[row + 1]):
+                value += self.X.values[at] * (self.X.indices[at] == feature)
+        else:
+            value = self.X.value(row, feature)
+        if kind_of(split.code) == Kind.WIDE:
+            return not missing_goes_left(split.code) if isnan(value) else value > extra[0]
+        at, size = 1, <Py_ssize_t>extra[0]
+        while size > 1:
+            half = size // 2
+            at, size = at + half * (extra[at + half] <= value), size - half
+        return (size > 0 and extra[at] == value) == missing_goes_left(split.code)
+
+    cdef inline void credit(self, uint32_t leaf, double* sums) noexcept nogil:
+        cdef uint32_t mark = self.mark(leaf)
+        cdef Py_ssize_t k, first
+        if mark != LOOK_UP:
+            sums[mark] += 1
+            return
+        first = self.trees.details[leaf].first
+        for k in range(first, first - self.trees.details[leaf].code):
+            sums[self.trees.labels[k]] += self.trees.shares[k]
+
+    cdef inline Py_ssize_t next_check(self, Py_ssize_t done) noexcept nogil:
+        """Return after how many trees to look next for rows whose vote is already decided."""
+        cdef Py_ssize_t n_trees = self.trees.n_trees
+        if self.output != BEST_CLASS or n_trees < 8:
+            return n_trees
+        return min(max(done + pieces(n_trees, 8), n_trees * 9 // 16 + 1), n_trees)
+
+    cdef inline bint undecided(self, const double* sums, Py_ssize_t done) noexcept nogil:
+        cdef double first = 0, second = 0
+        cdef Py_ssize_t k
+        for k in range(self.trees.n_classes):
+            second, first = max(second, min(first, sums[k])), max(first, sums[k])
+        return first - second <= self.trees.n_trees - done + 1e-6
+
+    cdef int tree_by_tree(self, Work* work, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t classes = self.trees.n_classes, n_trees = self.trees.n_trees
+        cdef Py_ssize_t tree, i, n_open = count, kept, check = self.next_check(0), row
+        cdef int32_t* rows = work.open_rows
+        memset(work.sums, 0, count * classes * sizeof(double))
+        for i in range(count):
+            rows[i] = i
+        for tree in range(n_trees):
+            if tree == check:
+                kept, check = 0, self.next_check(tree)
+                for i in range(n_open):
+                    rows[kept] = rows[i]
+                    kept += self.undecided(work.sums + rows[i] * classes, tree)
+                n_open = kept
+            if self.skipped:
+                n_open = 0
+                for i in range(count):
+                    row, rows[n_open] = start + i, i
+                    n_open += not self.skipped[tree * pieces(self.X.n, 8) + row // 8] >> row % 8 & 1
+            for i in range(n_open):
+                work.walkers[i] = Walker(self.trees.roots[tree], rows[i] * work.width)
+                work.owners[i] = i
+            self.reach_leaves(work, n_open, start, rows)
+            if self.output == LEAF_NUMBERS:
+                for i in range(count):
+                    (<Py_ssize_t*>self.out)[(start + i) * n_trees + tree] = (
+                        self.trees.details[work.stops[i]].node
+                    )
+            else:
+                for i in range(n_open):
+                    self.credit(work.stops[i], work.sums + rows[i] * classes)
+            if tree % 64 == 63:
+                poll()
+        for i in range(count):
+            self.conclude(work.sums + i * classes, start + i)
+        return 0
+
+    cdef void all_trees(self, Work* work, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t n_trees = self.trees.n_trees, done = 0, stop, tree, count, i
+        memset(work.sums, 0, self.trees.n_classes * sizeof(double))
+        while done < n_trees and (not done or self.undecided(work.sums, done)):
+            stop, count = self.next_check(done), 0
+            for tree in range(done, stop):
+                work.walkers[count], work.owners[count] = Walker(self.trees.roots[tree], 0), count
+                count += not (
+                    self.skipped
+                    and self.skipped[tree * pieces(self.X.n, 8) + row // 8] >> row % 8 & 1
+                )
+            self.reach_leaves(work, count, row, NULL)
+            for i in range(count):
+                if self.output == LEAF_NUMBERS:
+                    (<Py_ssize_t*>self.out)[row * n_trees + i] = (
+                        self.trees.details[work.stops[i]].node
+                    )
+                else:
+                    self.credit(work.stops[i], work.sums)
+            done = stop
+        self.conclude(work.sums, row)
+        for i in range(self.X.indptr[row] if self.X.sparse else 0,
+                       self.X.indptr[row + 1] if self.X.sparse else 0):
+            work.values[self.trees.column_of[self.X.indices[i]]] = 0
+
+    cdef inline void conclude(self, const double* sums, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t k, best = 0, classes = self.trees.n_classes
+        if self.output == MEAN_SHARES:
+            for k in range(classes):
+                (<double*>self.out)[row * classes + k] = sums[k] / self.trees.n_trees
+        elif self.output == BEST_CLASS:
+            for k in range(1, classes):
+                best = k if sums[k] > sums[best] else best
+            (<Py_ssize_t*>self.out)[row] = best
+
+
+cdef inline float narrowed(double value) noexcept nogil:
+    # Infinity is kept for missing values. NaN stays NaN.
+    cdef float narrow = <float>value
+    narrow = <float>FLT_MAX if narrow > <float>FLT_MAX else narrow
+    return -<float>FLT_MAX if narrow < -<float>FLT_MAX else narrow
+
+
+def walk(Layout trees, X, Output output, cnp.ndarray skipped=None):
+    """Return each row's mean class shares, its best class, or its leaf in every tree.
+
+    `skipped` has a run of bits for each tree, lowest first, set for rows that it must not judge.
+    Sparse rows must not repeat a column.
+    """
+    cdef Walk job = Walk.__new__(Walk)
+    job.trees, job.X, job.output = trees, Rows.__new__(Rows, X), output
+    cdef Py_ssize_t n = job.X.n, n_blocks
+    if job.X.d != trees.n_features:
+        raise ValueError(f"X has {job.X.d} features, but the trees have {trees.n_features}.")
+    cdef cnp.npy_intp shape[2]
+    shape[0], shape[1] = n, trees.n_trees if output == LEAF_NUMBERS else trees.n_classes
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(
+        1 if output == BEST_CLASS else 2, shape,
+        cnp.NPY_DOUBLE if output == MEAN_SHARES else cnp.NPY_INTP, 0,
+    )
+    job.out, job.by_tree = result.data, not job.X.sparse and n >= FEW_ROWS
+    if skipped is not None:
+        job.skipped = <const uint8_t*>skipped.data
+    # Large blocks read each tree less often, but their rows and sums have to stay in cache.
+    job.block = clamp((1 << 19) // (4 * trees.used.shape[0] + 8 * trees.n_classes + 32), 32, 2048)
+    n_blocks = pieces(n, job.block if job.by_tree else 256)
+    if n * trees.n_trees > 4000:
+        n_blocks = pieces(n_blocks, thread_count()) * thread_count()
+    job.block = pieces(n, n_blocks)
+    with nogil:
+        job.run(pieces(n, job.block))
+    return result

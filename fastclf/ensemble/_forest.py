@@ -1,0 +1,364 @@
+"""Growing many trees, and what can be asked of them together."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from .._base import derived, draw_seed, fitting
+from .._ext.bootstrap import Bootstrap, tree_seeds
+from .._ext.simd.walk import LEAVES, SHARES, walk
+from .._ext.walk_layout import Layout
+from .._parallel import progress_bar
+from .._params import BOOLEAN, CALLABLE, INTEGERS, N_JOBS, NONE, POSITIVE, VERBOSE, one_of, whole
+from .._targets import check_weights
+from .._typing import Array, Floats, MatrixLike
+from .._validation import MOST_ROWS, without_repeats
+from ..tree import DecisionTreeClassifier, ExtraTreeClassifier
+from ..tree._growing import Nursery, count_features
+from ..tree._model import DATA_ATTRIBUTES, TreeModel
+from ..tree._storage import Tree, gather, trees_of
+
+_VOTING = one_of("soft", "hard")
+_MOST_TREES = 10**7
+
+
+class Forest(TreeModel):
+    """Base class of the forests."""
+
+    _rules = {
+        **TreeModel._rules,
+        "n_estimators": whole(1),
+        "bootstrap": BOOLEAN,
+        "oob_score": BOOLEAN | CALLABLE,
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+        "warm_start": BOOLEAN,
+        "class_weight": TreeModel._rules["class_weight"] | one_of("balanced_subsample"),
+        "max_samples": NONE | POSITIVE,
+        "voting": _VOTING,
+    }
+    _tree_class: ClassVar[type[DecisionTreeClassifier]]
+
+    #: The parameters that a forest passes on to its trees.
+    estimator_params = tuple(name for name in TreeModel._rules if name != "class_weight")
+
+    n_estimators: int
+    bootstrap: bool
+    oob_score: bool | Callable[..., float]
+    verbose: int
+    warm_start: bool
+    max_samples: float | None
+    max_features: Any
+    random_state: Any
+    voting: str
+
+    def _at_random(self) -> bool:
+        return self._tree_class is ExtraTreeClassifier
+
+    @fitting
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees.
+
+        Under `joblib.parallel_config(backend="dask")` they grow on the cluster's workers.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's chance of being drawn or, without `bootstrap`, how many times it counts.
+
+        Returns
+        -------
+        self
+        """
+        self._check_sampling()
+        before = self.__dict__.copy() if self.warm_start and hasattr(self, "classes_") else None
+        nursery = self._sampled_nursery(X, y, sample_weight)
+        trees = [] if before is None else self._kept_trees(before)
+        seeds = tree_seeds(draw_seed(self.random_state), self.n_estimators)[len(trees) :]
+        if len(seeds):
+            with progress_bar(self.verbose, "Trees", len(seeds), "tree") as advance:
+                trees += _grow(nursery, seeds, advance)
+        self._seeds = seeds if before is None else np.append(before["_seeds"], seeds)
+        self._sampling = len(nursery.labels), nursery.n_draws, nursery.weights if self.bootstrap else None
+        self._adopt_trees(trees)
+        for stale in ("oob_score_", "oob_decision_function_"):
+            self.__dict__.pop(stale, None)
+        if self.oob_score:
+            self._score_out_of_bag(nursery)
+        return self
+
+    def predict(self, X: MatrixLike) -> Array:
+        """Return the class that leads each row's vote.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return self._predict(X)
+
+    def predict_proba(self, X: MatrixLike) -> Any:
+        """Return the mean of the trees' probabilities or, with hard voting, the shares of the vote.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
+        """
+        return self._predict_proba(X)
+
+    def apply(self, X: MatrixLike) -> Array:
+        """Return the number of each row's leaf in every tree.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+        """
+        return self._walk(X, LEAVES)
+
+    def decision_path(self, X: MatrixLike) -> tuple[sparse.csr_matrix, Array]:
+        """Return which nodes each row passes through.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+        starts : ndarray of shape (n_estimators + 1,)
+            Where each tree's nodes begin among the columns.
+        """
+        leaves = self.apply(X).T
+        paths = list(map(self._paths, trees_of(self._grove), leaves))
+        return sparse.hstack(paths, "csr"), np.append(0, np.cumsum(self._grove["sizes"][:, 0]))
+
+    @property
+    def estimator(self) -> DecisionTreeClassifier:
+        """An unfitted tree of the forest's kind."""
+        return self._tree_class()
+
+    @property
+    def estimator_(self) -> DecisionTreeClassifier:
+        self._require_fit()
+        return self.estimator
+
+    @property
+    def estimators_(self) -> list[DecisionTreeClassifier]:
+        """The trees. To change them, assign a list; editing this one in place has no effect."""
+        return self._estimators
+
+    @estimators_.setter
+    def estimators_(self, estimators: Sequence[DecisionTreeClassifier]) -> None:
+        shape = self.n_features_in_, self._class_counts()
+        if not len(estimators) or not all(
+            isinstance(tree, DecisionTreeClassifier)
+            and (tree.n_features_in_, tree._class_counts()) == shape
+            and _same(tree.categories_, self.categories_)
+            for tree in estimators
+        ):
+            raise ValueError("estimators_ takes fastclf trees with this forest's features and classes.")
+        self._seeds = np.array([draw_seed(tree.random_state) for tree in estimators], np.uint32)
+        self._adopt_trees([next(trees_of(tree._grove)) for tree in estimators])
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, drawn again on each access."""
+        self._require_fit()
+        if self._sampling is None:
+            raise AttributeError("This forest was not grown on one table, so its samples are unknown.")
+        n_rows, n_draws, weights = self._sampling
+        if n_draws is None:
+            return [np.arange(n_rows, dtype=np.int32) for _ in self._seeds]
+        return list(map(Bootstrap(n_rows, n_draws, weights).rows, self._seeds))
+
+    def __len__(self) -> int:
+        self._require_fit()
+        return len(self._seeds)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Any:
+        return iter(self.estimators_)
+
+    @derived
+    def _estimators(self) -> list[DecisionTreeClassifier]:
+        params = {name: getattr(self, name) for name in self.estimator_params}
+        shared = {name: getattr(self, name) for name in DATA_ATTRIBUTES}
+        indices = [np.arange(count, dtype=np.float64) for count in self._class_counts()]
+        shared["classes_"] = indices if self.n_outputs_ > 1 else indices[0]
+        shared["max_features_"] = count_features(self.max_features, self.n_features_in_)
+        estimators = []
+        for tree, seed in zip(trees_of(self._grove), self._seeds.tolist(), strict=True):
+            estimator = self._tree_class(**params | {"random_state": seed})
+            estimator.__dict__.update(shared, _grove=gather([tree]), _derived={})
+            estimators.append(estimator)
+        return estimators
+
+    @derived
+    def _hard_layout(self) -> Layout:
+        return self._lay_out(hard=True)
+
+    def _layout(self) -> Layout:
+        if self.voting == "soft":
+            return self._soft_layout
+        _VOTING.check(self.voting, "voting", type(self).__name__)
+        return self._hard_layout
+
+    def _adopt_trees(self, trees: list[Tree]) -> None:
+        self.__dict__.update(_grove=gather(trees), _derived={})
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if len(self._seeds) != len(self._grove["sizes"]):
+            raise ValueError("the trees and their seeds differ in number")
+        if self._sampling is not None and self._sampling[2] is not None:
+            check_weights(self._sampling[2], self._sampling[0])
+
+    def _check_sampling(self) -> None:
+        if self.n_estimators > _MOST_TREES:
+            raise ValueError(f"n_estimators={self.n_estimators} is over the limit, {_MOST_TREES:,}.")
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _sampled_nursery(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> Nursery:
+        if getattr(y, "shape", ())[1:] == (1,):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                DataConversionWarning,
+                stacklevel=4,
+            )
+        class_weight, rebalance = self.class_weight, False
+        if isinstance(class_weight, str):
+            if self.warm_start:
+                warnings.warn(
+                    f"class_weight={class_weight!r} is worked out anew at each fit, so with "
+                    "warm_start the trees disagree if the data changes. Pass a dict.",
+                    stacklevel=4,
+                )
+            rebalance = class_weight == "balanced_subsample" and self.bootstrap
+            class_weight = None if rebalance else "balanced"
+        nursery = self._nursery(X, y, sample_weight, class_weight)
+        if not self.bootstrap:
+            return nursery
+        n_draws = _count_draws(self.max_samples, len(nursery.labels), nursery.weights)
+        weights = None if nursery.weights is None else nursery.weights.copy()
+        return replace(nursery, weights=weights, n_draws=n_draws, rebalance=rebalance)
+
+    def _kept_trees(self, before: dict[str, Any]) -> list[Tree]:
+        for name in ("classes_", "n_features_in_", "categories_", "_integer_levels"):
+            if not _same(before[name], getattr(self, name)):
+                raise ValueError(
+                    f"warm_start needs data like the earlier trees', but {name.strip('_')} changed "
+                    f"from {before[name]} to {getattr(self, name)}."
+                )
+        n_trees = len(before["_seeds"])
+        if self.n_estimators < n_trees:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={n_trees} when warm_start==True"
+            )
+        if self.n_estimators == n_trees:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=4,
+            )
+        return list(trees_of(before["_grove"]))
+
+    def _score_out_of_bag(self, nursery: Nursery) -> None:
+        n = len(nursery.labels)
+        bootstrap = Bootstrap(n, nursery.n_draws, nursery.weights)
+        drawn, n_judges = np.empty((len(self), -(-n // 8)), np.uint8), np.full(n, len(self))
+        for bits, seed in zip(drawn, self._seeds, strict=True):
+            inside = np.zeros(n, bool)
+            inside[bootstrap.rows(seed)] = True
+            bits[:] = np.packbits(inside, bitorder="little")
+            n_judges -= inside
+        if not n_judges.all():
+            warnings.warn(
+                f"Some inputs do not have OOB scores: every tree drew {np.sum(n_judges == 0)} of "
+                "the rows. Use more trees.",
+                stacklevel=4,
+            )
+        shares = walk(self._layout(), without_repeats(nursery.X), SHARES, drawn)
+        outputs = self._by_output(shares * (len(self) / np.maximum(n_judges, 1))[:, None])
+        widest = max(self._class_counts())
+        table = np.stack([np.pad(part, ((0, 0), (0, widest - part.shape[1]))) for part in outputs], 2)
+        truth, predicted = nursery.labels, table.argmax(axis=1)
+        if self.n_outputs_ == 1:
+            table, truth, predicted = table[..., 0], truth[:, 0], predicted[:, 0]
+        self.oob_decision_function_ = table
+        # A row that no tree could judge has no prediction to score.
+        judged = n_judges > 0 if n_judges.any() else slice(None)
+        truth, predicted = truth[judged], predicted[judged]
+        if callable(self.oob_score):
+            self.oob_score_ = self.oob_score(truth, predicted)
+        else:
+            self.oob_score_ = float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict):
+        first, second = ([*part, *part.values()] for part in (first, second))
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return not isinstance(first, list) and not isinstance(second, list) and np.array_equal(first, second)
+
+
+def _count_draws(max_samples: float | None, n_rows: int, weights: Floats | None) -> int:
+    if max_samples is None:
+        return n_rows
+    total = n_rows if weights is None else weights.sum()
+    n_draws = int(max_samples if isinstance(max_samples, INTEGERS) else max(max_samples * total, 1))
+    if n_draws > MOST_ROWS:
+        raise ValueError(f"max_samples asks for {n_draws:,} rows; the limit is {MOST_ROWS:,}.")
+    if not isinstance(max_samples, INTEGERS) and n_draws < max(10, n_rows ** (1 / 3)):
+        warnings.warn(
+            f"max_samples={max_samples} of a total weight of {total} results in a low number "
+            f"({n_draws}) of bootstrap samples. Pass an integer to count rows.",
+            stacklevel=5,
+        )
+    return n_draws
+
+
+def _grow(nursery: Nursery, seeds: Array, advance: Callable[[float], object]) -> list[Tree]:
+    """Grow the trees here, or in one batch for each thread of a Dask cluster."""
+    backend, _ = joblib.parallel.get_active_backend()
+    if not hasattr(backend, "client"):
+        return nursery.grow(seeds, advance)
+    batches = np.array_split(seeds, min(max(joblib.effective_n_jobs(-1), 1), len(seeds)))
+    grown = joblib.Parallel(n_jobs=-1, batch_size=1)(map(joblib.delayed(nursery.grow), batches))
+    advance(len(seeds))
+    return [tree for batch in grown for tree in batch]

@@ -1,0 +1,121 @@
+"""From the user's table to the numbers that trees split on, and from those to ranks."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._columns import Column, columns_of, encode_columns
+from .._ext.ranks import Ranks
+from .._ext.simd.inspection import extremes
+from .._ext.simd.rows import dense_copy
+from .._parallel import parallel_map
+from .._typing import Array, Matrix, MatrixLike
+from .._validation import canonical, is_frame
+
+_EXACT_INTEGERS = 2**53
+_BLOCK_CELLS = 1 << 16
+MOST_FEATURES = 2**28 - 1
+
+
+def categorical_mask(choice: Any, columns: list[Column]) -> Array:
+    """Return which columns `categorical_features` picks."""
+    if isinstance(choice, str):
+        return np.array([column.holds_text_or_categories() for column in columns])
+    picked, mask = np.asarray(choice), np.zeros(len(columns), bool)
+    if not picked.size:
+        return mask
+    if picked.dtype == bool:
+        if picked.shape != mask.shape:
+            raise ValueError(f"A mask in categorical_features needs shape {mask.shape}.")
+        return picked.copy()
+    if picked.dtype.kind in "iu":
+        if not 0 <= picked.min() <= picked.max() < len(columns):
+            raise ValueError(f"categorical_features must lie between 0 and {len(columns) - 1}.")
+        mask[picked] = True
+        return mask
+    place = {column.name: j for j, column in enumerate(columns) if isinstance(column.name, str)}
+    if unknown := [name for name in picked.tolist() if name not in place]:
+        raise ValueError(f"categorical_features names {unknown}, which X has no columns for.")
+    mask[[place[name] for name in picked.tolist()]] = True
+    return mask
+
+
+def _integers(column: Column) -> tuple[Array, Array] | None:
+    """Return an integer column's values where it has any, and which rows those are."""
+    values = column.values
+    if hasattr(values, "drop_nulls") and values.dtype.is_integer():
+        return values.drop_nulls().to_numpy(), values.is_not_null().to_numpy()
+    if getattr(values.dtype, "kind", "") not in ("i", "u"):
+        return None
+    if hasattr(values, "dropna"):
+        return np.asarray(values.dropna()), values.notna().to_numpy()
+    return values, np.ones(len(values), bool)
+
+
+def may_hold_large_integers(X: MatrixLike, checked: Matrix) -> bool:
+    if sparse.issparse(checked) or (isinstance(X, np.ndarray) and X.dtype.kind not in "iu"):
+        return False
+    low, high, _ = extremes(checked)
+    return max(-low, high) >= _EXACT_INTEGERS
+
+
+def integer_levels(columns: list[Column]) -> dict[int, Array]:
+    """Return the distinct values of each integer column that float64 would merge values of."""
+    levels = {}
+    for j, column in enumerate(columns):
+        if found := _integers(column):
+            distinct = np.unique(found[0])
+            if not np.diff(distinct.astype(np.float64)).all():
+                levels[j] = distinct
+    return levels
+
+
+def plain_columns(estimator: Any, X: MatrixLike) -> list[Column]:
+    """Return the columns of an X that has been checked already, without turning them to floats."""
+    return columns_of(estimator, X if is_frame(X) else np.asarray(X), reset=False)
+
+
+def encode(columns: list[Column], tables: list[Any], levels: dict[int, Array]) -> Matrix:
+    """Return numbers, category codes, and for very large integers the number of the nearest level."""
+    encoded = encode_columns(columns, tables)
+    for j, distinct in levels.items():
+        values, rows = _integers(columns[j]) or (encoded[:, j].copy(), slice(None))
+        lower, upper = distinct[:-1], distinct[1:]
+        middles = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
+        places = np.searchsorted(middles, values)
+        encoded[rows, j] = np.where(values == values, places, np.nan)
+    return encoded
+
+
+def rank_features(X: Matrix, categorical: Array | None, keep_levels: bool) -> Ranks:
+    """`keep_levels` is for random thresholds, which need every rank's value at hand."""
+    n, d = X.shape
+    if d > MOST_FEATURES:
+        raise ValueError(f"X has {d:,} features; the limit for trees is {MOST_FEATURES:,}.")
+    dense = isinstance(X, np.ndarray)
+    if not dense:
+        X = canonical(X.tocsc())
+        if X.nnz * 16 < n * d:
+            return _rank_sparse(X)
+    ranks = Ranks(n, d, X if dense and not keep_levels else None)
+    flags = np.zeros(d, np.uint8) if categorical is None else categorical.view(np.uint8)
+    width = max(_BLOCK_CELLS // n, 1)
+
+    def rank(first: int) -> None:
+        chosen = slice(first, first + width)
+        block = dense_copy(X[:, chosen].T)
+        np.fmax(block, -np.inf, out=block)  # NaN becomes -inf, which also sorts much faster
+        ranks.add_dense(first, block, block.argsort(axis=1), flags[chosen])
+
+    parallel_map(rank, range(0, d, width))
+    return ranks
+
+
+def _rank_sparse(X: Matrix) -> Ranks:
+    X.eliminate_zeros()
+    levels, keys = np.unique(np.append(X.data, [0, -np.inf]), return_inverse=True)
+    ranks = Ranks(*X.shape, None)
+    rows, keys = X.indices.astype(np.int32, copy=False), keys.astype(np.int32)
+    ranks.add_sparse(X.indptr.astype(np.int64), rows, keys[:-2], levels, keys[-2])
+    return ranks

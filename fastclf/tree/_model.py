@@ -1,0 +1,271 @@
+"""What a tree and a forest share: reading the data, and predicting from stored trees."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import Tags
+
+from .._base import Classifier, derived
+from .._columns import code_tables, columns_of
+from .._ext import tree_nodes
+from .._ext.simd.walk import BEST, SHARES, walk
+from .._ext.walk_layout import Layout
+from .._parallel import Threads
+from .._params import (
+    ARRAY,
+    DICT,
+    NON_NEGATIVE,
+    NONE,
+    SEED,
+    fraction,
+    instance,
+    one_of,
+    real,
+    whole,
+)
+from .._scoring import quiet_log
+from .._targets import check_weights, check_y, class_weights, combine_weights, encode_outputs
+from .._typing import Array, Codes, Floats, Matrix, MatrixLike
+from .._validation import check_finite, check_training_X, check_X, without_repeats
+from . import _features
+from ._growing import Nursery, resolve_rules
+from ._storage import (
+    Grove,
+    Nodes,
+    Tree,
+    check_grove,
+    compacted,
+    gather,
+    spell_out,
+    trees_of,
+    working_arrays,
+)
+
+#: The fitted attributes that describe the data, which a forest's trees share with it.
+DATA_ATTRIBUTES = (
+    "classes_",
+    "n_classes_",
+    "n_outputs_",
+    "n_features_in_",
+    "is_categorical_",
+    "categories_",
+    "_integer_levels",
+    "_entropy",
+    "_directions",
+)
+
+
+class TreeModel(Classifier, ABC):
+    """Base class of the binary trees and their forests."""
+
+    _rules = {
+        "criterion": one_of("gini", "entropy", "log_loss"),
+        "max_depth": NONE | whole(1),
+        "min_samples_split": whole(2) | fraction("(]"),
+        "min_samples_leaf": whole(1) | fraction("()"),
+        "min_weight_fraction_leaf": real(0.0, 0.5, "[]"),
+        "max_features": NONE | one_of("sqrt", "log2") | whole(1) | fraction("(]"),
+        "max_leaf_nodes": NONE | whole(2),
+        "min_impurity_decrease": NON_NEGATIVE,
+        "class_weight": NONE | DICT | instance("a list", list) | one_of("balanced"),
+        "ccp_alpha": NON_NEGATIVE,
+        "monotonic_cst": NONE | ARRAY,
+        "categorical_features": NONE | one_of("from_dtype") | ARRAY,
+        "random_state": SEED,
+    }
+
+    class_weight: Any
+    categorical_features: Any
+    _grove: Grove
+
+    @abstractmethod
+    def _at_random(self) -> bool:
+        """Return whether thresholds are drawn, and not searched for."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_grove": compacted(self._grove)} if "_grove" in state else state
+
+    def _check_state(self) -> None:
+        counts = self._class_counts()
+        if len(counts) != self.n_outputs_ or np.ravel(self.n_classes_).tolist() != counts:
+            raise ValueError("classes_ and n_classes_ disagree")
+        check_grove(self._grove, self.n_features_in_, sum(counts))
+
+    # Fitting
+
+    def _nursery(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: Any
+    ) -> Nursery:
+        """Check the training data, set the attributes that describe it, and gather it."""
+        X = self._training_features(X)
+        classes, labels = encode_outputs(check_y(self, y, X.shape[0], multi_output=True))
+        self._adopt_classes(classes)
+        weights = _row_weights(sample_weight, class_weight, classes, labels)
+        counts = self._class_counts()
+        rules = resolve_rules(self, X.shape, counts, self.is_categorical_)
+        self._entropy = rules.entropy
+        self._directions = rules.directions if rules.directions.any() else None
+        return Nursery(X, self.is_categorical_, labels, counts, weights, rules)
+
+    def _adopt_classes(self, classes: list[Array]) -> None:
+        self.n_outputs_ = len(classes)
+        self.classes_ = classes if self.n_outputs_ > 1 else classes[0]
+        counts = np.array(self._class_counts(), np.intp)
+        self.n_classes_: Any = counts if self.n_outputs_ > 1 else int(counts[0])
+
+    def _training_features(self, X: MatrixLike) -> Matrix:
+        self.is_categorical_: Array | None = None
+        self.categories_: list[Array | None] | None = None
+        self._integer_levels: dict[int, Array] = {}
+        choice, columns = self.categorical_features, None
+        if choice is not None and not (isinstance(choice, str) and sparse.issparse(X)):
+            columns = columns_of(self, X, reset=True)
+            mask = _features.categorical_mask(choice, columns)
+            if mask.any():
+                self.is_categorical_ = mask
+                self.categories_ = [
+                    column.categories() if flag else None
+                    for column, flag in zip(columns, mask, strict=True)
+                ]
+        if self.categories_ is None:
+            checked = check_training_X(self, X, "now" if sparse.issparse(X) else "allow-nan")
+            if not _features.may_hold_large_integers(X, checked):
+                return checked
+            columns = _features.plain_columns(self, X)
+        assert columns is not None
+        known = self.categories_ or [None] * len(columns)
+        levels = _features.integer_levels(columns)
+        self._integer_levels = {j: values for j, values in levels.items() if known[j] is None}
+        return self._encoded(columns, code_tables(known))
+
+    def _encoded(self, columns: list[Any], tables: list[Any]) -> Matrix:
+        encoded = _features.encode(columns, tables, self._integer_levels)
+        check_finite(self, encoded, allow_nan=True)
+        return encoded
+
+    # Reading the trees
+
+    def _class_counts(self) -> list[int]:
+        return [len(c) for c in self.classes_] if self.n_outputs_ > 1 else [len(self.classes_)]
+
+    def _spell_out(self, tree: Tree, shares: bool = True) -> Nodes:
+        nodes = spell_out(tree, self._class_counts(), self._entropy, shares)
+        return nodes.clipped(self._directions) if shares and self._directions is not None else nodes
+
+    def _lay_out(self, hard: bool) -> Layout:
+        grove, counts = self._grove, self._class_counts()
+        if hard or self._directions is not None:
+            spelled = map(self._spell_out, trees_of(grove))
+            grove = gather([(_decided(n, counts) if hard else n).stored() for n in spelled])
+        sizes, arrays = grove["sizes"][:, 0], working_arrays(grove)
+        return Layout(sizes, *arrays, self.n_features_in_, sum(counts), len(counts))
+
+    @derived
+    def _soft_layout(self) -> Layout:
+        return self._lay_out(hard=False)
+
+    def _layout(self) -> Layout:
+        return self._soft_layout
+
+    @derived
+    def _code_tables(self) -> list[Any]:
+        return code_tables(self.categories_ or [None] * self.n_features_in_)
+
+    def _features_of(self, X: MatrixLike) -> Matrix:
+        self._require_fit()
+        if self.categories_ is not None:
+            return self._encoded(columns_of(self, X, reset=False), self._code_tables)
+        if type(X) is not np.ndarray and sparse.issparse(X):
+            if not self._integer_levels:
+                return without_repeats(check_X(self, X))
+            X = X.toarray()
+        checked = check_X(self, X, "allow-nan")
+        if self._integer_levels:
+            return self._encoded(_features.plain_columns(self, X), self._code_tables)
+        return checked
+
+    def _walk(self, X: MatrixLike, output: int) -> Array:
+        X = self._features_of(X)
+        with Threads(self.__dict__.get("n_jobs")):
+            return walk(self._layout(), X, output)
+
+    def _by_output(self, shares: Floats) -> list[Floats]:
+        return np.split(shares, np.cumsum(self._class_counts()[:-1]), axis=1)
+
+    def _predict(self, X: MatrixLike) -> Array:
+        if self.__dict__.get("n_outputs_", 1) == 1:
+            best = self._walk(X, BEST)
+            return self.classes_[best]
+        shares = self._by_output(self._walk(X, SHARES))
+        return np.column_stack([c[s.argmax(1)] for c, s in zip(self.classes_, shares, strict=True)])
+
+    def _predict_proba(self, X: MatrixLike) -> Any:
+        shares = self._walk(X, SHARES)
+        return shares if self.n_outputs_ == 1 else self._by_output(shares)
+
+    def predict_log_proba(self, X: MatrixLike) -> Any:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
+        """
+        shares = self._predict_proba(X)
+        return quiet_log(shares) if self.n_outputs_ == 1 else list(map(quiet_log, shares))
+
+    def _paths(self, tree: Tree, leaves: Array) -> sparse.csr_matrix:
+        nodes = self._spell_out(tree, shares=False)
+        starts = np.append(0, np.cumsum(nodes.depth[leaves] + 1))
+        visited = tree_nodes.paths(leaves, nodes.parent, starts)
+        ones = np.ones(len(visited), np.intp)
+        return sparse.csr_matrix((ones, visited, starts), shape=(len(leaves), len(tree.codes)))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the impurity that the splits remove, averaged over the trees."""
+        self._require_fit()
+        totals = np.zeros(self.n_features_in_)
+        for tree in trees_of(self._grove):
+            totals += self._spell_out(tree, shares=False).importances(self.n_features_in_)
+        return totals / (totals.sum() or 1)
+
+
+def _decided(nodes: Nodes, class_counts: list[int]) -> Nodes:
+    """Return the tree with each node's whole vote given to its leading class."""
+    parts = np.split(nodes.shares, np.cumsum(class_counts[:-1], dtype=int), axis=1)
+    votes = [part.argmax(axis=1)[:, None] == np.arange(part.shape[1]) for part in parts]
+    return replace(nodes, shares=np.hstack(votes).astype(np.float64))
+
+
+def _row_weights(
+    sample_weight: ArrayLike | None, class_weight: Any, classes: list[Array], labels: Codes
+) -> Floats | None:
+    given = weights = check_weights(sample_weight, len(labels))
+    if class_weight is None:
+        return weights
+    if not isinstance(class_weight, list):
+        if isinstance(class_weight, dict) and len(classes) > 1:
+            raise ValueError("For multi-output, class_weight should be a list of dicts, or 'balanced'.")
+        class_weight = [class_weight] * len(classes)
+    if len(class_weight) != len(classes):
+        raise ValueError(
+            "For multi-output, number of elements in class_weight should match number of outputs."
+        )
+    for choice, names, column in zip(class_weight, classes, labels.T, strict=True):
+        weights = combine_weights(weights, class_weights(choice, names, column, given), column)
+    return weights

@@ -1,0 +1,179 @@
+"""Trees as they are stored, and one tree spelled out node by node.
+
+The format is described in `_ext/tree_format.pxd`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import require_indices
+from .._ext import tree_nodes
+from .._typing import Array, Floats
+
+NARROW, WIDE, SUBSET = range(3)
+
+
+class Tree(NamedTuple):
+    """One stored tree. It `survives_cast` unless it depends on digits that float32 lacks."""
+
+    codes: Array
+    payload: Array
+    labels: Array
+    weights: Array
+    extras: Array
+    survives_cast: bool
+
+
+#: Any number of trees end to end: each of Tree's fields, and their lengths under "sizes".
+Grove = dict[str, Array]
+
+_ARRAYS = Tree._fields[:5]
+_WORKING_TYPES = (np.int32, np.uint32, np.int32, np.float64, np.float64)
+
+
+def _smallest(values: Array) -> Array:
+    """Return the values in the smallest type that loses nothing."""
+    if len(values) > 64:
+        low, high = values.min(), values.max()
+        for dtype in (np.uint8, np.int8, np.uint16, np.int16, np.int32):
+            if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+                narrow = values.astype(dtype)
+                return narrow if values.dtype.kind != "f" or (narrow == values).all() else values
+    return values
+
+
+def gather(trees: Sequence[Tree]) -> Grove:
+    grove = {name: np.concatenate([tree[at] for tree in trees]) for at, name in enumerate(_ARRAYS)}
+    grove["survives_cast"] = np.array([tree.survives_cast for tree in trees])
+    grove["sizes"] = np.array([(len(t.codes), len(t.labels), len(t.extras)) for t in trees])
+    return grove
+
+
+def compacted(grove: Grove) -> Grove:
+    return grove | {name: _smallest(grove[name]) for name in ("codes", "labels", "weights")}
+
+
+def working_arrays(grove: Grove) -> list[Array]:
+    """Return the five arrays in the types that kernels take."""
+    return [np.ascontiguousarray(grove[n], t) for n, t in zip(_ARRAYS, _WORKING_TYPES, strict=True)]
+
+
+def trees_of(grove: Grove) -> Iterator[Tree]:
+    codes, payload, labels, weights, extras = working_arrays(grove)
+    ends = np.cumsum(grove["sizes"], axis=0).tolist()
+    for start, end, safe in zip([[0, 0, 0], *ends], ends, grove["survives_cast"], strict=False):
+        nodes, entries, spare = map(slice, start, end)
+        yield Tree(
+            codes[nodes], payload[nodes], labels[entries], weights[entries], extras[spare], bool(safe)
+        )
+
+
+def check_grove(grove: Grove, n_features: int, n_classes: int) -> None:
+    sizes, lengths = grove["sizes"], [len(grove[name]) for name in _ARRAYS]
+    if (
+        sizes.shape != (len(grove["survives_cast"]), 3)
+        or sizes.min() < 0
+        or sizes.sum(axis=0)[[0, 0, 1, 1, 2]].tolist() != lengths
+    ):
+        raise ValueError("the trees' arrays do not have their stated sizes")
+    require_indices("a leaf", grove["labels"], n_classes)
+    for tree in trees_of(grove):
+        if not tree_nodes.is_sound(tree.codes, len(tree.labels), tree.extras, n_features):
+            raise ValueError("a tree's nodes do not fit together, or a feature is out of range")
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """A tree in preorder, so a split's left child is the next node. A leaf's `right` is -1.
+
+    `shares` has a column for each class of each output. `subsets` gives, for each categorical
+    split, the codes that go the other way than missing values.
+    """
+
+    right: Array
+    depth: Array
+    feature: Array
+    kind: Array
+    threshold: Floats
+    missing_left: Array
+    subsets: dict[int, Array]
+    n_rows: Array
+    weight: Floats
+    impurity: Floats
+    shares: Floats
+    survives_cast: bool
+
+    @property
+    def left(self) -> Array:
+        return np.where(self.right < 0, -1, np.arange(1, len(self.right) + 1))
+
+    @property
+    def parent(self) -> Array:
+        parent, splits = np.zeros(len(self.right), np.int64), np.flatnonzero(self.right >= 0)
+        parent[splits + 1] = parent[self.right[splits]] = splits
+        return parent
+
+    def importances(self, n_features: int) -> Floats:
+        """Return each feature's share of the impurity that the splits remove."""
+        splits, mass = np.flatnonzero(self.right >= 0), self.weight * self.impurity
+        removed = np.maximum(mass[splits] - mass[splits + 1] - mass[self.right[splits]], 0)
+        totals = np.bincount(self.feature[splits], removed, n_features).astype(np.float64)
+        return totals / (totals.sum() or 1)
+
+    def clipped(self, directions: Array) -> "Nodes":
+        """Return the tree with the shares that monotonic constraints allow."""
+        shares = self.shares.copy()
+        tree_nodes.clip_shares(self.right, directions[np.maximum(self.feature, 0)], shares)
+        return replace(self, shares=shares)
+
+    def weakest_links(self, most: float) -> tuple[Array, Floats, Floats]:
+        cost = self.weight * self.impurity / self.weight[0]
+        return tree_nodes.weakest_links(self.right, cost, most)
+
+    def stored(self, collapsed: Array | None = None) -> Tree:
+        """Return the tree for storing, with the `collapsed` nodes turned into leaves."""
+        left = self.left
+        if collapsed is not None:
+            left[collapsed] = -1
+        kept = tree_nodes.preorder(left, self.right)
+        is_leaf = left[kept] < 0
+        weights = self.shares[kept[is_leaf]] * self.weight[kept[is_leaf], None]
+        whole = np.rint(weights)
+        if (np.abs(weights - whole) <= 1e-13 * weights).all():
+            weights = whole
+        codes = self.feature[kept] * 8 + self.kind[kept] * 2 + self.missing_left[kept]
+        codes[is_leaf] = -np.count_nonzero(weights, axis=1)
+        narrow = np.where(self.kind[kept] == NARROW, self.threshold[kept], 0).astype(np.float32)
+        extras = [
+            [self.threshold[at]] if self.kind[at] == WIDE else [len(self.subsets[at]), *self.subsets[at]]
+            for at in kept[~is_leaf & (self.kind[kept] != NARROW)]
+        ]
+        return Tree(
+            codes.astype(np.int32),
+            np.where(is_leaf, self.n_rows[kept], narrow.view(np.uint32)).astype(np.uint32),
+            np.nonzero(weights)[1].astype(np.int32),
+            weights[weights != 0],
+            np.concatenate([[], *extras]),
+            self.survives_cast or not extras,
+        )
+
+
+def spell_out(tree: Tree, class_counts: Sequence[int], entropy: bool, shares: bool = True) -> Nodes:
+    """Without `shares`, the result's size does not grow with the number of classes."""
+    right, depth, threshold, places = tree_nodes.links(tree.codes, tree.payload, tree.extras)
+    splits = right >= 0
+    kind = np.where(splits, tree.codes >> 1 & 3, NARROW)
+    subsets = {
+        int(at): tree.extras[places[at] + 1 :][: int(threshold[at])].astype(np.intp)
+        for at in np.flatnonzero(kind == SUBSET)
+    }
+    statistics = tree_nodes.statistics(
+        *tree[:4], sum(class_counts), len(class_counts), entropy, depth.max(), shares
+    )
+    feature, missing_left = np.where(splits, tree.codes >> 3, -2), splits & (tree.codes & 1 > 0)
+    return Nodes(
+        right, depth, feature, kind, threshold, missing_left, subsets, *statistics, tree.survives_cast
+    )
