@@ -23,7 +23,7 @@ cdef struct Detail:
 
 cdef class Layout:
     cdef readonly Py_ssize_t n_trees, n_features, n_classes, n_outputs
-    cdef bint long_links
+    cdef readonly bint long_links
     cdef int shift
     cdef void* steps
     cdef Detail* details

@@ -88,7 +88,9 @@ class DataTerm:
         return self.loss.importance / max(self.n_scores - 1, 1)
 
 
-def logistic_term(design: Design, labels: Codes, weights: Floats | None, n_classes: int) -> DataTerm:
+def logistic_term(
+    design: Design, labels: Codes, weights: Floats | None, n_classes: int
+) -> DataTerm:
     if n_classes == 2:
         return DataTerm(design, Logistic(labels, weights, 1))
     return DataTerm(design, Softmax(labels, weights, n_classes))

@@ -215,7 +215,16 @@ _ALIASES = {
 NAMES = sorted([*_BUILDERS, *_ALIASES, "pyfunc"])
 #: These count bits if both sides hold only 0 and 1.
 FASTER_ON_BITS = ("hamming", "tanimoto")
-COUNTS_BITS = (*FASTER_ON_BITS, "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
+COUNTS_BITS = (
+    *FASTER_ON_BITS,
+    "jaccard",
+    "dice",
+    "rogerstanimoto",
+    "russellrao",
+    "sokalmichener",
+    "sokalsneath",
+    "yule",
+)
 
 
 def find_distance(

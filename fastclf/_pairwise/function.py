@@ -113,7 +113,9 @@ def is_njit(function: Any) -> bool:
     return type(function).__module__.startswith("numba.") and hasattr(function, "py_func")
 
 
-def users(right: Matrix, function: Callable[..., float], keywords: Mapping[str, Any]) -> PairFunction:
+def users(
+    right: Matrix, function: Callable[..., float], keywords: Mapping[str, Any]
+) -> PairFunction:
     """Return a user's function of two rows: compiled if it is `@njit`, and called as it is if not."""
 
     def checked(x: Any, y: Any) -> float:

@@ -44,6 +44,7 @@ class Forest(TreeModel):
         "max_samples": NONE | POSITIVE,
         "voting": _VOTING,
     }
+    _balances_weight = True
     _tree_class: ClassVar[type[DecisionTreeClassifier]]
 
     #: The parameters that a forest passes on to its trees.
@@ -90,7 +91,11 @@ class Forest(TreeModel):
             with progress_bar(self.verbose, "Trees", len(seeds), "tree") as advance:
                 trees += _grow(nursery, seeds, advance)
         self._seeds = seeds if before is None else np.append(before["_seeds"], seeds)
-        self._sampling = len(nursery.labels), nursery.n_draws, nursery.weights if self.bootstrap else None
+        self._sampling = (
+            len(nursery.labels),
+            nursery.n_draws,
+            nursery.weights if self.bootstrap else None,
+        )
         self._adopt_trees(trees)
         for stale in ("oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
@@ -178,7 +183,9 @@ class Forest(TreeModel):
             and _same(tree.categories_, self.categories_)
             for tree in estimators
         ):
-            raise ValueError("estimators_ takes fastclf trees with this forest's features and classes.")
+            raise ValueError(
+                "estimators_ takes fastclf trees with this forest's features and classes."
+            )
         self._seeds = np.array([draw_seed(tree.random_state) for tree in estimators], np.uint32)
         self._adopt_trees([next(trees_of(tree._grove)) for tree in estimators])
 
@@ -187,7 +194,9 @@ class Forest(TreeModel):
         """The rows that each tree drew, drawn again on each access."""
         self._require_fit()
         if self._sampling is None:
-            raise AttributeError("This forest was not grown on one table, so its samples are unknown.")
+            raise AttributeError(
+                "This forest was not grown on one table, so its samples are unknown."
+            )
         n_rows, n_draws, weights = self._sampling
         if n_draws is None:
             return [np.arange(n_rows, dtype=np.int32) for _ in self._seeds]
@@ -242,7 +251,9 @@ class Forest(TreeModel):
 
     def _check_sampling(self) -> None:
         if self.n_estimators > _MOST_TREES:
-            raise ValueError(f"n_estimators={self.n_estimators} is over the limit, {_MOST_TREES:,}.")
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is over the limit, {_MOST_TREES:,}."
+            )
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
@@ -315,7 +326,9 @@ class Forest(TreeModel):
         shares = walk(self._layout(), without_repeats(nursery.X), SHARES, drawn)
         outputs = self._by_output(shares * (len(self) / np.maximum(n_judges, 1))[:, None])
         widest = max(self._class_counts())
-        table = np.stack([np.pad(part, ((0, 0), (0, widest - part.shape[1]))) for part in outputs], 2)
+        table = np.stack(
+            [np.pad(part, ((0, 0), (0, widest - part.shape[1]))) for part in outputs], 2
+        )
         truth, predicted = nursery.labels, table.argmax(axis=1)
         if self.n_outputs_ == 1:
             table, truth, predicted = table[..., 0], truth[:, 0], predicted[:, 0]
@@ -334,7 +347,11 @@ def _same(first: Any, second: Any) -> bool:
         first, second = ([*part, *part.values()] for part in (first, second))
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(_same, first, second))
-    return not isinstance(first, list) and not isinstance(second, list) and np.array_equal(first, second)
+    return (
+        not isinstance(first, list)
+        and not isinstance(second, list)
+        and np.array_equal(first, second)
+    )
 
 
 def _count_draws(max_samples: float | None, n_rows: int, weights: Floats | None) -> int:

@@ -37,10 +37,15 @@ class OrdinalObjective:
     def _assemble(self, upper: Floats, lower: Floats, gaps: Floats, theta: Floats) -> Floats:
         """Chain derivatives in upper - z, lower - z and the gaps back to the parameters."""
         size = len(self._totals)
-        cuts = np.bincount(self._labels, upper, size)[:-1] + np.bincount(self._labels, lower, size)[1:]
+        cuts = (
+            np.bincount(self._labels, upper, size)[:-1] + np.bincount(self._labels, lower, size)[1:]
+        )
         cuts[1:] += gaps
         cuts[:-1] -= gaps
-        return np.append(-transposed_times(self._design, (upper + lower)[None])[:-1], cuts) + self._ridge * theta
+        return (
+            np.append(-transposed_times(self._design, (upper + lower)[None])[:-1], cuts)
+            + self._ridge * theta
+        )
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
         cuts = theta[self._design.d :]

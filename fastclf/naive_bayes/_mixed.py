@@ -113,7 +113,10 @@ class MixedNB(NaiveBayes):
             missing = np.isnan(X[:, j])
             rows = ~missing if missing.any() else slice(None)
             moments[:, :, place : place + 1] = class_moments(
-                X[rows, j, None], labels[rows], None if weights is None else weights[rows], n_classes
+                X[rows, j, None],
+                labels[rows],
+                None if weights is None else weights[rows],
+                n_classes,
             )
         if not np.isfinite(moments).all():
             raise overflow_error(self)

@@ -14,7 +14,14 @@ from .._base import Classifier, derived, fitting, require_indices, require_shape
 from .._ext.simd.inspection import extremes
 from .._ext.simd.rows import dense_copy
 from .._ext.votes import vote
-from .._pairwise.distances import COUNTS_BITS, FASTER_ON_BITS, NAMES, Distance, find_distance, is_binary
+from .._pairwise.distances import (
+    COUNTS_BITS,
+    FASTER_ON_BITS,
+    NAMES,
+    Distance,
+    find_distance,
+    is_binary,
+)
 from .._parallel import Threads
 from .._params import CALLABLE, DICT, INTEGERS, N_JOBS, NONE, Rule, one_of, real, whole
 from .._targets import check_y, encode_outputs
@@ -314,7 +321,9 @@ class KNeighborsClassifier(Classifier):
             bits = self.effective_metric_ in FASTER_ON_BITS and is_binary(rows)
             index = (bits and self._bit_index) or self._index
             for start in range(0, n, size):
-                distances, found = index.query(rows[start : start + size] if n > size else rows, k + own)
+                distances, found = index.query(
+                    rows[start : start + size] if n > size else rows, k + own
+                )
                 if own:
                     distances, found = _without_self(distances, found, start)
                 if distances[:, -1].max() == np.inf:

@@ -66,7 +66,12 @@ class DualProblem:
         settings: Settings,
         report: Callable[[float], object] = lambda _: None,
     ) -> None:
-        self._kernel, self._n_first, self._settings, self._report = kernel, n_first, settings, report
+        self._kernel, self._n_first, self._settings, self._report = (
+            kernel,
+            n_first,
+            settings,
+            report,
+        )
         self.signs = np.ones(n)
         self.signs[n_first:] = -1
 
@@ -124,7 +129,9 @@ class DualProblem:
                     f"specified nu is infeasible: nu={nu} is more than twice the smaller class's "
                     f"share of a pair, {caps.sum() / weights.sum():.4g}."
                 )
-            parts.append(np.clip(share - (np.cumsum(caps) - caps), 0, caps))
+            start = np.clip(share - (np.cumsum(caps) - caps), 0, caps)
+            dust = 1e-13 * share  # must not pass for a free support vector
+            parts.append(np.where(start < dust, 0, np.where(caps - start < dust, caps, start)))
         return np.concatenate(parts) * self.signs
 
     def _descend(self, active: Array | slice, tol: float) -> tuple[DualSolver, bool]:
@@ -157,7 +164,12 @@ class DualProblem:
         return solver, solver.gap < tol
 
     def _solve_part(
-        self, part: Array, rest: Array, active: Array | slice, local: tuple[Floats, Floats], tol: float
+        self,
+        part: Array,
+        rest: Array,
+        active: Array | slice,
+        local: tuple[Floats, Floats],
+        tol: float,
     ) -> None:
         beta, slope = self._state[:2]
         beta[active], slope[active] = local

@@ -221,7 +221,9 @@ class KernelMachine(Classifier, ABC):
         """
         self._require_fit()
         if not len(self.probA_):
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         curves = len(self.classes_), self.probA_, self.probB_
         return self._digest(X, lambda pairs: couple_pairs(pairs, *curves))
 
@@ -365,13 +367,17 @@ class KernelMachine(Classifier, ABC):
             return lambda X: scorer.evaluate(X, RAW)[0]
         if not len(self.support_):
             return lambda X: np.tile(intercepts, (X.shape[0], 1))
-        dual_coef = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        dual_coef = (
+            self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        )
         layout = np.append(0, np.cumsum(self.n_support_)), sign * dual_coef, intercepts
         if self._uses_gram():
             require_indices("support_", self.support_, self.shape_fit_[0])
             return Machines(KnownPanels(self.shape_fit_[0]).hold(self.support_), *layout).decide
         function = self._function(self.support_vectors_)
-        machines = Machines(function.panels(function.prepare(self.support_vectors_)).hold(), *layout)
+        machines = Machines(
+            function.panels(function.prepare(self.support_vectors_)).hold(), *layout
+        )
         return lambda X: machines.decide(function.prepare(X))
 
     def _digest(self, X: MatrixLike, digest: Callable[[Floats], Array]) -> Array:

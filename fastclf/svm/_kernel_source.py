@@ -67,9 +67,11 @@ class KernelSource:
             panels = self._new_panels().hold(rows)
             return panels, pair_matrix(panels, self.left, rows, True) if self._shares else None
 
-        return parallel_map(prepare, self.members) if len(self.members) > 4 else [
-            prepare(rows) for rows in self.members
-        ]
+        return (
+            parallel_map(prepare, self.members)
+            if len(self.members) > 4
+            else [prepare(rows) for rows in self.members]
+        )
 
     def for_each_pair(
         self,

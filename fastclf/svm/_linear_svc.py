@@ -164,7 +164,9 @@ class LinearSVC(LinearClassifier):
                     return solve(own, combine_weights(weights, np.array([1, factors[k]]), own))
 
                 side_by_side = X.size > 20_000 and (n_models > 6 or not isinstance(X, np.ndarray))
-                solutions = list((parallel_map if side_by_side else map)(against_rest, range(n_models)))
+                solutions = list(
+                    (parallel_map if side_by_side else map)(against_rest, range(n_models))
+                )
         warn_unless_optimal(self, max(solutions, key=lambda found: found.outcome != "optimal"))
         theta = np.hstack([found.theta for found in solutions])
         if joint and n_classes == 2:

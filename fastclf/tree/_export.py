@@ -55,7 +55,11 @@ def export_text(
     -------
     str
     """
-    for name, value, least in (("max_depth", max_depth, 0), ("spacing", spacing, 1), ("decimals", decimals, 0)):
+    for name, value, least in (
+        ("max_depth", max_depth, 0),
+        ("spacing", spacing, 1),
+        ("decimals", decimals, 0),
+    ):
         whole(least).check(value, name, "export_text")
     outline = outline_of(decision_tree)
     features = _feature_names(decision_tree, feature_names, "feature_{}")
@@ -67,7 +71,9 @@ def export_text(
         return f"{value:.{decimals}f}"
 
     def leaf(node: int) -> str:
-        leaders = (str(c[s.argmax()]) for c, s in zip(classes, outline.by_output(node), strict=True))
+        leaders = (
+            str(c[s.argmax()]) for c, s in zip(classes, outline.by_output(node), strict=True)
+        )
         weights = ", ".join(map(number, outline.shares[node] * outline.weight[node]))
         return f"weights: [{weights}] " * show_weights + f"class: {', '.join(leaders)}"
 
@@ -178,16 +184,22 @@ def export_graphviz(
         node, depth, edge = stack.pop()
         cut_off = max_depth is not None and depth > max_depth
         branches = [] if cut_off else outline.branches(node, number)
-        text = [f"node #{node}" if label == "all" or (label == "root" and not node) else f"#{node}"] * node_ids
+        text = [
+            f"node #{node}" if label == "all" or (label == "root" and not node) else f"#{node}"
+        ] * node_ids
         if branches:
-            relation = "≤" if special_characters and branches[0].relation == "<=" else branches[0].relation
+            relation = (
+                "≤" if special_characters and branches[0].relation == "<=" else branches[0].relation
+            )
             test = f" {relation} {branches[0].operand}" if outline.binary else ""
             text.append(features[outline.feature[node]] + test)
         else:
             ends.append(str(node))
         colour = "#C0C0C0" if cut_off else _colour(outline, node)
         fill = f', fillcolor="{colour}"' if filled else ""
-        lines.append(f"{node} [label={quoted(['(...)'] if cut_off else text + figures(node))}{fill}] ;")
+        lines.append(
+            f"{node} [label={quoted(['(...)'] if cut_off else text + figures(node))}{fill}] ;"
+        )
         lines += [edge] if edge else []
         for side, branch in reversed(list(enumerate(branches))):
             note = ""

@@ -65,7 +65,9 @@ def count_features(max_features: Any, d: int) -> int:
         return d
     if isinstance(max_features, str):
         return max(1, int(sqrt(d) if max_features == "sqrt" else log2(d)))
-    return int(max_features) if isinstance(max_features, INTEGERS) else max(1, int(max_features * d))
+    return (
+        int(max_features) if isinstance(max_features, INTEGERS) else max(1, int(max_features * d))
+    )
 
 
 def check_directions(
@@ -86,7 +88,9 @@ def check_directions(
             f"{np.unique(directions)}"
         )
     if class_counts[0] > 2:
-        raise ValueError("Monotonicity constraints are not supported with multiclass classification")
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification"
+        )
     if categorical is not None and directions[categorical].any():
         raise ValueError("A categorical feature has no order, so its monotonic_cst must be 0.")
     return directions.astype(np.int8) * (class_counts[0] == 2)
@@ -123,7 +127,15 @@ class Nursery:
         labels, classes_of = self._combined_labels()
         ranks = rank_features(self.X, self.categorical, rules.at_random)
         planting = Planting(
-            ranks, labels, classes_of, self.class_counts, weights, whole, bootstrap, self.rebalance, rules
+            ranks,
+            labels,
+            classes_of,
+            self.class_counts,
+            weights,
+            whole,
+            bootstrap,
+            self.rebalance,
+            rules,
         )
         return planting.grow(seeds, finish)
 

@@ -78,6 +78,9 @@ class TreeModel(Classifier, ABC):
         "random_state": SEED,
     }
 
+    #: Whether "balanced" evens out the classes' weights, or only their numbers of rows.
+    _balances_weight = False
+
     class_weight: Any
     categorical_features: Any
     _grove: Grove
@@ -111,7 +114,10 @@ class TreeModel(Classifier, ABC):
         X = self._training_features(X)
         classes, labels = encode_outputs(check_y(self, y, X.shape[0], multi_output=True))
         self._adopt_classes(classes)
-        weights = _row_weights(sample_weight, class_weight, classes, labels)
+        weights = check_weights(sample_weight, len(labels))
+        if class_weight is not None:
+            basis = weights if self._balances_weight else None
+            weights = _with_class_weight(weights, class_weight, basis, classes, labels)
         counts = self._class_counts()
         rules = resolve_rules(self, X.shape, counts, self.is_categorical_)
         self._entropy = rules.entropy
@@ -252,20 +258,23 @@ def _decided(nodes: Nodes, class_counts: list[int]) -> Nodes:
     return replace(nodes, shares=np.hstack(votes).astype(np.float64))
 
 
-def _row_weights(
-    sample_weight: ArrayLike | None, class_weight: Any, classes: list[Array], labels: Codes
+def _with_class_weight(
+    weights: Floats | None,
+    class_weight: Any,
+    basis: Floats | None,
+    classes: list[Array],
+    labels: Codes,
 ) -> Floats | None:
-    given = weights = check_weights(sample_weight, len(labels))
-    if class_weight is None:
-        return weights
     if not isinstance(class_weight, list):
         if isinstance(class_weight, dict) and len(classes) > 1:
-            raise ValueError("For multi-output, class_weight should be a list of dicts, or 'balanced'.")
+            raise ValueError(
+                "For multi-output, class_weight should be a list of dicts, or 'balanced'."
+            )
         class_weight = [class_weight] * len(classes)
     if len(class_weight) != len(classes):
         raise ValueError(
             "For multi-output, number of elements in class_weight should match number of outputs."
         )
     for choice, names, column in zip(class_weight, classes, labels.T, strict=True):
-        weights = combine_weights(weights, class_weights(choice, names, column, given), column)
+        weights = combine_weights(weights, class_weights(choice, names, column, basis), column)
     return weights

@@ -73,7 +73,10 @@ class _Binary(Outline):
             operand = str((low + high) // 2)
         else:
             operand = number(threshold)
-        return [Branch(node + 1, relations[0], operand), Branch(nodes.right[node], relations[1], operand)]
+        return [
+            Branch(node + 1, relations[0], operand),
+            Branch(nodes.right[node], relations[1], operand),
+        ]
 
 
 class _Multiway(Outline):
@@ -89,7 +92,9 @@ class _Multiway(Outline):
         tree = self._tree
         values = tree.categories_[self.feature[node]]
         return [
-            Branch(child, "=", str(values[code])) if code < len(values) else Branch(child, "is", "missing")
+            Branch(child, "=", str(values[code]))
+            if code < len(values)
+            else Branch(child, "is", "missing")
             for child in range(*tree._first_child[node : node + 2])
             for code in [tree._code[child]]
         ]

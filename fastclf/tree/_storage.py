@@ -67,7 +67,12 @@ def trees_of(grove: Grove) -> Iterator[Tree]:
     for start, end, safe in zip([[0, 0, 0], *ends], ends, grove["survives_cast"], strict=False):
         nodes, entries, spare = map(slice, start, end)
         yield Tree(
-            codes[nodes], payload[nodes], labels[entries], weights[entries], extras[spare], bool(safe)
+            codes[nodes],
+            payload[nodes],
+            labels[entries],
+            weights[entries],
+            extras[spare],
+            bool(safe),
         )
 
 
@@ -148,7 +153,9 @@ class Nodes:
         codes[is_leaf] = -np.count_nonzero(weights, axis=1)
         narrow = np.where(self.kind[kept] == NARROW, self.threshold[kept], 0).astype(np.float32)
         extras = [
-            [self.threshold[at]] if self.kind[at] == WIDE else [len(self.subsets[at]), *self.subsets[at]]
+            [self.threshold[at]]
+            if self.kind[at] == WIDE
+            else [len(self.subsets[at]), *self.subsets[at]]
             for at in kept[~is_leaf & (self.kind[kept] != NARROW)]
         ]
         return Tree(
@@ -175,5 +182,13 @@ def spell_out(tree: Tree, class_counts: Sequence[int], entropy: bool, shares: bo
     )
     feature, missing_left = np.where(splits, tree.codes >> 3, -2), splits & (tree.codes & 1 > 0)
     return Nodes(
-        right, depth, feature, kind, threshold, missing_left, subsets, *statistics, tree.survives_cast
+        right,
+        depth,
+        feature,
+        kind,
+        threshold,
+        missing_left,
+        subsets,
+        *statistics,
+        tree.survives_cast,
     )

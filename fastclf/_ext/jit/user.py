@@ -22,8 +22,9 @@ def compiled(function: Any, keywords: Mapping[str, Any]) -> Any:
     if key not in wrappers:
 
         def wrapper(x: Row, y: Row, d: int, _: Row) -> float:
+            arguments = (numba.carray(x, d), numba.carray(y, d)) + extras  # noqa: RUF005
             try:
-                return function(numba.carray(x, d), numba.carray(y, d), *extras)
+                return function(*arguments)
             except Exception:
                 return math.nan
 

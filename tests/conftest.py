@@ -1,0 +1,11 @@
+from hypothesis import HealthCheck, settings
+
+_SEEDED = {
+    "derandomize": True,
+    "deadline": None,
+    "database": None,
+    "suppress_health_check": list(HealthCheck),
+}
+settings.register_profile("quick", max_examples=60, **_SEEDED)
+settings.register_profile("thorough", max_examples=600, **_SEEDED)
+settings.load_profile("quick")

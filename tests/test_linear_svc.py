@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from helpers import clusters, sparse_counts
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import svm as reference
+
+from fastclf.svm import LinearSVC
+
+FORMS = [
+    {},
+    {"loss": "hinge"},
+    {"penalty": "l1"},
+    {"multi_class": "crammer_singer"},
+    {"fit_intercept": False, "C": 0.1},
+    {"intercept_scaling": 5, "class_weight": {1: 3}},
+]
+
+
+def objective(model, X, y):
+    theta = np.column_stack([model.coef_, np.zeros(len(model.coef_)) + model.intercept_])
+    theta[:, -1] /= model.intercept_scaling
+    scores, own = X @ model.coef_.T + model.intercept_, y[:, None] == model.classes_
+    if model.multi_class == "crammer_singer" and len(theta) > 1:
+        return model.C * ((scores + ~own).max(1) - scores[own]).sum() + (theta**2).sum() / 2
+    slack = np.maximum(0, 1 - np.where(own[:, -len(theta) :], scores, -scores))
+    loss = (slack**2 if model.loss == "squared_hinge" else slack).sum()
+    return model.C * loss + (np.abs(theta).sum() if model.penalty == "l1" else (theta**2).sum() / 2)
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+@pytest.mark.parametrize("params", FORMS)
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("shape", ["small", "tall", "wide", "sparse"])
+def test_defaults_reach_liblinears_tightest_optimum(params, classes, shape):
+    if shape in ("small", "tall"):
+        X, y = clusters(0, 150 if shape == "small" else 2500, 4, classes)
+    else:
+        X, y = sparse_counts(0, 150, 600, classes)
+    expected = reference.LinearSVC(tol=1e-7, max_iter=20_000, random_state=0, **params).fit(X, y)
+    model = LinearSVC(**params).fit(sparse.csr_array(X) if shape == "sparse" else X, y)
+    if "class_weight" in params or (classes == 2 and "multi_class" in params):
+        assert_allclose(model.decision_function(X), expected.decision_function(X), atol=3e-3)
+    else:
+        # Each row's hinge may be off by tol; a tenth of that is ample.
+        assert objective(model, X, y) <= objective(expected, X, y) + len(y) * model.tol / 10
+
+
+@pytest.mark.parametrize("params", FORMS[:4])
+@pytest.mark.parametrize("n", [200, 3000])
+def test_unscaled_columns_reach_the_optimum(params, n):
+    Z, y = clusters(1, n, 3, 3)
+    X = Z * [25000, 12, 1] + [70000, 45, 0]
+    model = LinearSVC(**params).fit(X, y)
+    # The objective is convex, so no nearby point may be lower, in units in which it is round.
+    best, start = objective(model, X, y), np.column_stack([model.coef_, model.intercept_])
+    to_raw = np.linalg.pinv(np.column_stack([X, np.ones(n)])) @ np.column_stack([Z, np.ones(n)])
+
+    def nearby(step):
+        theta = start + step.reshape(3, 4) @ to_raw.T
+        model.coef_, model.intercept_ = theta[:, :3], theta[:, 3]
+        return objective(model, X, y)
+
+    assert optimize.minimize(nearby, np.zeros(12), method="Powell").fun >= best * (1 - 1e-5)
+
+
+def test_hinge_with_l1_is_refused():
+    with pytest.raises(ValueError, match="not supported"):
+        LinearSVC(penalty="l1", loss="hinge").fit(*clusters(2))

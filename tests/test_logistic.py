@@ -1,0 +1,228 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from helpers import around, clusters, seeds, sparse_counts
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse, special
+from sklearn import linear_model as reference
+from sklearn.exceptions import ConvergenceWarning
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from fastclf.linear_model import LogisticRegression, OrdinalLogisticRegression
+
+
+def loss_and_gradient(coef, intercept, X, y, weights):
+    scores = X @ coef.T + intercept
+    if len(coef) == 1:
+        scores = np.column_stack([0 * scores, scores])
+    logs = special.log_softmax(scores, axis=1)
+    errors = (weights[:, None] * (np.exp(logs) - np.eye(logs.shape[1])[y]))[:, -len(coef) :]
+    return -weights @ logs[np.arange(len(y)), y], errors.T @ X, errors.sum(0)
+
+
+def objective(model, X, y, weights=None):
+    weights = np.ones(len(y)) if weights is None else weights
+    w, l1 = model.coef_, model.l1_ratio
+    penalty = l1 * np.abs(w).sum() + (1 - l1) * (w**2).sum() / 2
+    return loss_and_gradient(w, model.intercept_, X, y, weights)[0] + penalty / model.C
+
+
+def scipy_optimum(model, X, y, weights=None):
+    """Minimise over w = plus - minus, which makes the L1 penalty smooth within bounds."""
+    weights = np.ones(len(y)) if weights is None else weights
+    shape, size, l1 = model.coef_.shape, model.coef_.size, model.l1_ratio
+
+    def function(t):
+        w = (t[:size] - t[size : 2 * size]).reshape(shape)
+        loss, slope, pull = loss_and_gradient(w, t[2 * size :], X, y, weights)
+        slope = (slope + (1 - l1) * w / model.C).ravel()
+        loss += (l1 * t[: 2 * size].sum() + (1 - l1) * (w**2).sum() / 2) / model.C
+        return loss, np.r_[l1 / model.C + slope, l1 / model.C - slope, pull * model.fit_intercept]
+
+    bounds = [(0, None)] * 2 * size + [(None, None)] * shape[0]
+    options = {"ftol": 1e-14, "gtol": 1e-9, "maxiter": 5000}
+    start = np.zeros(len(bounds))
+    return optimize.minimize(function, start, jac=True, bounds=bounds, options=options).fun
+
+
+@given(
+    seeds,
+    around(32, 128, 256),
+    around(2, 8, 24),
+    st.sampled_from([2, 3, 9]),
+    st.sampled_from([0, 0.5, 1]),
+    st.sampled_from([0.05, 1, 30]),
+    st.booleans(),
+    st.sampled_from([np.array, np.asfortranarray, sparse.csr_array]),
+)
+def test_defaults_reach_the_optimum(seed, n, d, classes, l1_ratio, C, fit_intercept, form):
+    X, y = clusters(seed, n, d, classes)
+    weights = np.random.default_rng(seed).random(n) + 0.01
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
+    model.fit(form(X), y, weights)
+    assert objective(model, X, y, weights) <= scipy_optimum(model, X, y, weights) * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0), (9, 0), (2, 1), (9, 0.7)])
+def test_wide_data_reaches_the_optimum(form, classes, l1_ratio):
+    X, y = sparse_counts(0, 200, 1200, classes)
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(form(X), y)
+    assert objective(model, X, y) <= scipy_optimum(model, X, y) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_tall_data_with_a_rare_feature_reaches_the_optimum(classes):
+    X, y = clusters(1, 60_000, 4, classes)
+    X[:, 3] = 0
+    X[np.flatnonzero(y == 1)[:3], 3] = 50
+    model = LogisticRegression().fit(X, y)
+    assert objective(model, X, y) <= scipy_optimum(model, X, y) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("d", [4, 700])
+def test_an_offset_column_changes_only_the_intercept(form, classes, l1_ratio, d):
+    X, y = sparse_counts(2, 300, d, classes, density=min(0.4, 10 / d))
+    X[:, 0] = np.round(1e4 * (y + np.random.default_rng(0).normal(size=300)))
+    shifted = X + 1.7e9 * (np.arange(d) == 0)
+    expected = LogisticRegression(l1_ratio=l1_ratio, tol=1e-7).fit(X, y).predict_proba(X)
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(form(shifted), y)
+    assert_allclose(model.predict_proba(form(shifted)), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("size", [1e4, 1e8, 1e12])
+def test_a_far_outlier_on_its_own_side_changes_nothing(size):
+    X, y = clusters(3, 300, 1, 2, gap=0)
+    X[:, 0] += y
+    expected = LogisticRegression().fit(X, y).coef_
+    model = LogisticRegression().fit(np.vstack([X, [size]]), np.append(y, 1))
+    assert_allclose(model.coef_, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_liblinear_penalises_the_intercept(penalty):
+    X, y = clusters(4, 60, 3, 2)
+    params = {"solver": "liblinear", "intercept_scaling": 0.5, "tol": 1e-8, "max_iter": 10_000}
+    model = LogisticRegression(penalty, **params).fit(X + 2, y)
+    with_ones = LogisticRegression(penalty, fit_intercept=False, tol=1e-8)
+    with_ones.fit(np.column_stack([X + 2, np.full(60, 0.5)]), y)
+    assert_allclose(np.append(model.coef_, model.intercept_ * 2), with_ones.coef_[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_coefficients_match_scikit_learn(classes):
+    X, y = clusters(5, classes=classes)
+    params = {"class_weight": {0: 3}, "C": 0.3}
+    expected = reference.LogisticRegression(tol=1e-10, max_iter=1000, **params).fit(X, y)
+    model = LogisticRegression(**params).fit(X, y)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(model.intercept_, expected.intercept_, atol=1e-6)
+
+
+@pytest.mark.parametrize("partly", [False, True])
+def test_separable_data_without_a_penalty_warns(partly):
+    X, y = clusters(6, 100, 2, 2)
+    X[:, 0] = (y == 1) * (np.arange(100) < 30 if partly else 1)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(C=np.inf).fit(X, y)
+    assert (model.predict(X[X[:, 0] > 0]) == 1).all()
+
+
+def test_repeated_columns_without_a_penalty_share_the_coefficient():
+    X, y = clusters(7, 200, 2, 2)
+    expected = LogisticRegression(C=np.inf).fit(X, y)
+    padded = np.column_stack([X, X[:, 0], np.ones(200)])
+    model = LogisticRegression(penalty=None).fit(padded, y)
+    assert_allclose(model.decision_function(padded), expected.decision_function(X), atol=1e-6)
+
+
+def test_warm_start_resumes_and_max_iter_warns():
+    X, y = clusters(8)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        model = LogisticRegression(max_iter=1, warm_start=True).fit(X + 5, y)
+    model.set_params(max_iter=100).fit(X + 5, y)
+    assert model.fit(X + 5, y).n_iter_[0] == 1
+
+
+@pytest.mark.parametrize(("classes", "oracle"), [(2, sm.Logit), (3, sm.MNLogit)])
+def test_summary_matches_statsmodels(classes, oracle):
+    X, y = clusters(9, 400, 3, classes)
+    frame = pd.DataFrame(X * [1, 100, 1] + [0, 2000, 5], columns=["dose", "year", "bmi"])
+    expected = oracle(y, sm.add_constant(frame.to_numpy())).fit(disp=0)
+    summary = LogisticRegression(C=np.inf).fit(frame, y).summary(frame, y)
+    for ours, theirs in [("coef", "params"), ("std_err", "bse"), ("z", "tvalues")]:
+        assert_allclose(getattr(summary, ours), getattr(expected, theirs).T, rtol=1e-6)
+    assert_allclose(summary.p_value, expected.pvalues.T, rtol=1e-4)
+    assert_allclose(np.stack([summary.ci_low, summary.ci_high], -1), expected.conf_int(), 1e-5)
+    assert summary.log_likelihood == pytest.approx(expected.llf)
+    assert "year" in str(summary) and "std err" in str(summary)
+
+
+def test_summary_refuses_what_would_mislead():
+    X, y = clusters(10, classes=2)
+    with pytest.raises(ValueError, match="unpenalised"):
+        LogisticRegression().fit(X, y).summary(X, y)
+    with pytest.raises(ValueError, match="fitted on"):
+        LogisticRegression(C=np.inf).fit(X, y).summary(X[:50], y[:50])
+    with pytest.raises(ValueError, match="combination of others"):
+        LogisticRegression(C=np.inf).fit(X[:, [0, 0]], y).summary(X[:, [0, 0]], y)
+
+
+def graded(seed, n=400, d=3):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, np.digitize(X[:, :3] @ [1, -0.5, 0.3] + rng.logistic(size=n), [-1.5, 0, 0.4, 2])
+
+
+def test_ordinal_matches_statsmodels():
+    X, y = graded(0)
+    oracle = OrderedModel(y, X, distr="logit")
+    expected = oracle.fit(method="newton", disp=0)
+    model = OrdinalLogisticRegression(C=np.inf).fit(X, y)
+    assert_allclose(model.coef_, expected.params[:3], rtol=1e-6)
+    thresholds = oracle.transform_threshold_params(expected.params)[1:-1]
+    assert_allclose(model.thresholds_, thresholds, atol=1e-6)
+    assert_allclose(model.predict_proba(X), expected.predict(X), atol=1e-7)
+    moved = OrdinalLogisticRegression(C=np.inf).fit(X * 1e4 + 1.7e9, y)
+    assert_allclose(moved.predict_proba(X * 1e4 + 1.7e9), expected.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(("d", "form"), [(3, np.array), (1200, sparse.csr_array)])
+def test_ordinal_on_two_classes_is_logistic_regression(d, form):
+    X, y = graded(1, 150, d)
+    weights = np.random.default_rng(0).random(150)
+    model = OrdinalLogisticRegression(C=0.1).fit(form(X), y > 1, weights)
+    expected = LogisticRegression(C=0.1).fit(X, y > 1, weights)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-4)
+
+
+def test_ordinal_takes_its_order_from_the_user():
+    X, y = graded(2)
+    order = ["awful", "poor", "fair", "good", "best"]
+    text = np.array(order)[y]
+    expected = OrdinalLogisticRegression().fit(X, y).predict_proba(X)
+    for model in (
+        OrdinalLogisticRegression().fit(X, pd.Series(pd.Categorical(text, order, ordered=True))),
+        OrdinalLogisticRegression(classes=order).fit(X, text),
+        OrdinalLogisticRegression().fit(X, text, classes=order),
+    ):
+        assert_array_equal(model.classes_, order)
+        assert_allclose(model.predict_proba(X), expected)
+    with pytest.raises(ValueError, match="no known order"):
+        OrdinalLogisticRegression().fit(X, text)
+
+
+def test_ordinal_class_without_weight_has_no_probability():
+    X, y = graded(3)
+    kept = (y != 0) & (y != 2)
+    proba = OrdinalLogisticRegression().fit(X, y, kept).predict_proba(X)
+    assert_allclose(
+        proba[:, [1, 3, 4]], OrdinalLogisticRegression().fit(X[kept], y[kept]).predict_proba(X)
+    )
+    assert not proba[:, [0, 2]].any()
