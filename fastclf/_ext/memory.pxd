@@ -31,7 +31,7 @@ cdef inline void* reallocate(void** block, Py_ssize_t count, Py_ssize_t size) ex
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
-    return (total + size - 1) // size
+    return <size_t>(total + size - 1) // <size_t>size
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:

@@ -2,15 +2,20 @@
 
 import numpy as np
 
-cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .memory cimport allocate
+from .memory cimport allocate, pieces
+from .pool cimport Job
 
-cnp.import_array()
+cdef enum:
+    ROWS_PER_CHUNK = 256
+
+
+cdef inline int width_of(Py_ssize_t key) noexcept nogil:
+    return 1 + (key >= 1 << 8) + (key >= 1 << 16) + (key >= 1 << 24)
 
 
 cdef class Ranks:
@@ -22,12 +27,14 @@ cdef class Ranks:
 
     def __dealloc__(self):
         free(self.columns)
+        free(self.packed)
+        free(self.by_rows)
 
     def add_dense(self, Py_ssize_t first, const double[:, ::1] block, const int64_t[:, ::1] order,
                   const uint8_t[::1] categorical):
         """Rank columns from `first` on. `block` has a row for each, with -inf for NaN.
 
-        A categorical column holds codes from 0, and their keys are those plus 1.
+        A categorical column holds codes from 0 to under n, and their keys are those plus 1.
         """
         cdef Py_ssize_t j, i, n = self.n, total = 0, n_levels = 0
         cdef int32_t[:, ::1] keys = np.empty((block.shape[0], n), np.int32)
@@ -42,15 +49,19 @@ cdef class Ranks:
                     key = <int32_t>max(value + 1, 0) if categorical[j] else key + (value > previous)
                     keys[j, order[j, i]], previous = key, value
                 self.columns[first + j] = Column(
-                    NULL, NULL, 1 + (key >= 1 << 8) + (key >= 1 << 16) + (key >= 1 << 24), key + 1,
+                    NULL, NULL, 0, width_of(key), key + 1,
                     block[j, order[j, 0]] == -INFINITY, categorical[j],
                 )
                 total += n * self.columns[first + j].width
                 n_levels += key + 1
-        cdef uint8_t[::1] packed = np.empty(total + 4, np.uint8)  # every read takes four bytes
+        if not self.packed:
+            # One block, so that it can have huge pages. What narrow columns leave is never touched.
+            self.packed = <uint8_t*>allocate(self.d, n * width_of(n) + 4)
+        cdef uint8_t* packed = self.packed + self.used
+        self.used += total + 4  # every write takes four bytes
         cdef double[::1] levels = np.empty(n_levels if self.source is None else 1)
         cdef bint keep_levels = self.source is None
-        self.kept.append((packed, levels))
+        self.kept.append(levels)
         total = n_levels = 0
         with nogil:
             for j in range(block.shape[0]):
@@ -65,6 +76,24 @@ cdef class Ranks:
                         levels[n_levels + keys[j, i]] = block[j, i]
                     n_levels += column.n_levels
 
+    def copy_by_rows(self):
+        """Keep the dense keys row by row as well.
+
+        Down a column, each of a small node's rows costs a cache line. Its whole rows fit the cache,
+        and serve every node below it.
+        """
+        cdef RowCopy job = RowCopy()
+        cdef Py_ssize_t j
+        for j in range(self.d):
+            self.columns[j].offset = self.row_size
+            self.row_size += self.columns[j].width
+        self.row_size += 3  # every write takes four bytes
+        self.row_size += 4 * (self.row_size % 64 == 0)  # or rows would share cache sets
+        self.by_rows = <uint8_t*>allocate(self.n, self.row_size)
+        job.ranks = self
+        with nogil:
+            job.run(pieces(self.n, ROWS_PER_CHUNK))
+
     def add_sparse(self, const int64_t[::1] starts, const int32_t[::1] rows,
                    const int32_t[::1] keys, const double[::1] levels, int32_t zero_key):
         """Take all columns at once, in CSC form without zeros, their keys sharing `levels`."""
@@ -74,4 +103,19 @@ cdef class Ranks:
         if rows.shape[0]:
             self.rows, self.keys = &rows[0], &keys[0]
         for j in range(self.d):
-            self.columns[j] = Column(NULL, &levels[0], 0, levels.shape[0], False, False)
+            self.columns[j] = Column(NULL, &levels[0], 0, 0, levels.shape[0], False, False)
+
+
+cdef class RowCopy(Job):
+    cdef Ranks ranks
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t i, j, first = index * ROWS_PER_CHUNK, size = self.ranks.row_size
+        cdef Py_ssize_t stop = min(first + ROWS_PER_CHUNK, self.ranks.n)
+        cdef uint8_t* out = self.ranks.by_rows
+        cdef Column column
+        for j in range(self.ranks.d):
+            column = self.ranks.columns[j]
+            for i in range(first, stop):
+                memcpy(out + i * size + column.offset, column.keys + i * column.width, 4)
+        return 0

@@ -1,18 +1,31 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-# A step's link is (distance to its left child) << shift | 2 * column + (missing values go right).
-# The right child is next. A stop has distance 0 and a NaN threshold, so it leads to itself.
+from .tree_format cimport float_bits
+
+# Values and thresholds are float32, mapped to unsigned keys in the same order. A step's link is
+# (distance to its left child) << shift | (missing values go right) << (shift - 1) | column, and
+# the right child is next. A stop has link 0 and a threshold above every key, so it leads to itself.
 cdef struct Step:
-    float threshold
+    uint32_t threshold
     uint32_t link
 
 cdef struct LongStep:
-    float threshold
+    uint32_t threshold
     uint64_t link
 
 cdef enum:
-    STOP = 0x7FC00000  # a NaN; a pure leaf keeps its class in the bits that are left
-    LOOK_UP = 0x3FFFFF  # the mark of any other stop: a mixed leaf, or a WIDE or SUBSET split
+    # A pure leaf keeps its class in these low bits of its threshold. All ones marks any other
+    # stop: a mixed leaf, or a WIDE or SUBSET split.
+    LOOK_UP = 0x3FFFFF
+
+
+cdef inline uint32_t stop_key(uint32_t mark) noexcept nogil:
+    return 0xFFC00000U | mark
+
+
+cdef inline uint32_t key_of(float value) noexcept nogil:
+    cdef uint32_t bits = float_bits(value + <float>0)  # -0 becomes 0
+    return bits ^ (<uint32_t>(<int32_t>bits >> 31) | 0x80000000U)
 
 
 cdef struct Detail:

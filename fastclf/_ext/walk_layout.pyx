@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
@@ -31,7 +30,7 @@ cdef class Layout:
             column_of[max(feature_of(codes[at]), 0)] |= codes[at] >= 0
         self.used = used = np.flatnonzero(column_of).astype(np.int32)
         column_of.base[used] = np.arange(1, len(used) + 1)
-        self.column_of, self.shift = column_of, (2 * len(used) + 1).bit_length()
+        self.column_of, self.shift = column_of, len(used).bit_length() + 1
         self.long_links = largest >= (<int64_t>1) << (32 - self.shift)
         self.steps = allocate(n, sizeof(LongStep) if self.long_links else sizeof(Step))
         self.details = <Detail*>allocate(n, sizeof(Detail))
@@ -50,13 +49,13 @@ cdef void lay_out(
     cdef Py_ssize_t tree, at, slot, height, free_slot, entry = 0, extra = 0, k
     cdef int32_t code
     cdef uint64_t link
-    cdef float threshold
+    cdef uint32_t threshold
     cdef double total
     for tree in range(self.n_trees):
         stack[0], height, free_slot = self.roots[tree], 1, self.roots[tree] + 1
         for at in range(self.roots[tree], self.roots[tree + 1]):
             height -= 1
-            slot, code, link, threshold = stack[height], codes[at], 0, bits_float(STOP | LOOK_UP)
+            slot, code, link, threshold = stack[height], codes[at], 0, stop_key(LOOK_UP)
             self.details[slot] = Detail(at - self.roots[tree], code, entry if code < 0 else extra)
             if code < 0:
                 total = 0
@@ -65,13 +64,14 @@ cdef void lay_out(
                 for k in range(entry, entry - code):
                     self.shares[k] = self.shares[k] / (total / self.n_outputs)
                 if code == -1 and self.labels[entry] < LOOK_UP:
-                    threshold = bits_float(STOP | self.labels[entry])
+                    threshold = stop_key(self.labels[entry])
                 entry -= code
             else:
                 if kind_of(code) == Kind.NARROW:
-                    threshold = min(bits_float(payload[at]), <float>FLT_MAX)
+                    threshold = key_of(bits_float(payload[at]))
                     link = (<uint64_t>(free_slot - slot) << self.shift
-                            | 2 * self.column_of[feature_of(code)] + (not missing_goes_left(code)))
+                            | <uint64_t>(not missing_goes_left(code)) << self.shift - 1
+                            | self.column_of[feature_of(code)])
                 else:  # its distance is kept where a leaf has its number
                     self.details[slot].node = free_slot - slot
                     extra += extras_used(code, &self.extras[extra])

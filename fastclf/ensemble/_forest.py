@@ -23,7 +23,7 @@ from .._validation import MOST_ROWS, without_repeats
 from ..tree import DecisionTreeClassifier, ExtraTreeClassifier
 from ..tree._growing import Nursery, count_features
 from ..tree._model import DATA_ATTRIBUTES, TreeModel
-from ..tree._storage import Tree, gather, trees_of
+from ..tree._storage import Grove, gather, joined, trees_of
 
 _VOTING = one_of("soft", "hard")
 _MOST_TREES = 10**7
@@ -85,18 +85,21 @@ class Forest(TreeModel):
         self._check_sampling()
         before = self.__dict__.copy() if self.warm_start and hasattr(self, "classes_") else None
         nursery = self._sampled_nursery(X, y, sample_weight)
-        trees = [] if before is None else self._kept_trees(before)
-        seeds = tree_seeds(draw_seed(self.random_state), self.n_estimators)[len(trees) :]
+        groves, n_kept = [], 0
+        if before is not None:
+            self._check_resumable(before)
+            groves, n_kept = [before["_grove"]], len(before["_seeds"])
+        seeds = tree_seeds(draw_seed(self.random_state), self.n_estimators)[n_kept:]
         if len(seeds):
             with progress_bar(self.verbose, "Trees", len(seeds), "tree") as advance:
-                trees += _grow(nursery, seeds, advance)
+                groves += _grow(nursery, seeds, advance if self.verbose else None)
         self._seeds = seeds if before is None else np.append(before["_seeds"], seeds)
         self._sampling = (
             len(nursery.labels),
             nursery.n_draws,
             nursery.weights if self.bootstrap else None,
         )
-        self._adopt_trees(trees)
+        self._adopt_trees(groves)
         for stale in ("oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:
@@ -187,7 +190,7 @@ class Forest(TreeModel):
                 "estimators_ takes fastclf trees with this forest's features and classes."
             )
         self._seeds = np.array([draw_seed(tree.random_state) for tree in estimators], np.uint32)
-        self._adopt_trees([next(trees_of(tree._grove)) for tree in estimators])
+        self._adopt_trees([tree._grove for tree in estimators])
 
     @property
     def estimators_samples_(self) -> list[Array]:
@@ -239,8 +242,8 @@ class Forest(TreeModel):
         _VOTING.check(self.voting, "voting", type(self).__name__)
         return self._hard_layout
 
-    def _adopt_trees(self, trees: list[Tree]) -> None:
-        self.__dict__.update(_grove=gather(trees), _derived={})
+    def _adopt_trees(self, groves: list[Grove]) -> None:
+        self.__dict__.update(_grove=joined(groves), _derived={})
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -288,7 +291,7 @@ class Forest(TreeModel):
         weights = None if nursery.weights is None else nursery.weights.copy()
         return replace(nursery, weights=weights, n_draws=n_draws, rebalance=rebalance)
 
-    def _kept_trees(self, before: dict[str, Any]) -> list[Tree]:
+    def _check_resumable(self, before: dict[str, Any]) -> None:
         for name in ("classes_", "n_features_in_", "categories_", "_integer_levels"):
             if not _same(before[name], getattr(self, name)):
                 raise ValueError(
@@ -306,7 +309,6 @@ class Forest(TreeModel):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=4,
             )
-        return list(trees_of(before["_grove"]))
 
     def _score_out_of_bag(self, nursery: Nursery) -> None:
         n = len(nursery.labels)
@@ -370,12 +372,13 @@ def _count_draws(max_samples: float | None, n_rows: int, weights: Floats | None)
     return n_draws
 
 
-def _grow(nursery: Nursery, seeds: Array, advance: Callable[[float], object]) -> list[Tree]:
+def _grow(nursery: Nursery, seeds: Array, advance: Callable[[float], object] | None) -> list[Grove]:
     """Grow the trees here, or in one batch for each thread of a Dask cluster."""
     backend, _ = joblib.parallel.get_active_backend()
     if not hasattr(backend, "client"):
-        return nursery.grow(seeds, advance)
+        return [nursery.grow(seeds, advance)]
     batches = np.array_split(seeds, min(max(joblib.effective_n_jobs(-1), 1), len(seeds)))
     grown = joblib.Parallel(n_jobs=-1, batch_size=1)(map(joblib.delayed(nursery.grow), batches))
-    advance(len(seeds))
-    return [tree for batch in grown for tree in batch]
+    if advance is not None:
+        advance(len(seeds))
+    return list(grown)

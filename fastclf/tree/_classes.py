@@ -15,7 +15,7 @@ from .._params import one_of
 from .._typing import Array, MatrixLike, Seed
 from ._growing import count_features
 from ._model import TreeModel
-from ._storage import Nodes, gather, trees_of
+from ._storage import Nodes, trees_of
 
 
 @recognise_as("sklearn.tree", "DecisionTreeClassifier")
@@ -133,7 +133,7 @@ class DecisionTreeClassifier(TreeModel):
         self
         """
         nursery = self._nursery(X, y, sample_weight, self.class_weight)
-        self._grove = gather(nursery.grow(np.array([draw_seed(self.random_state)], np.uint32)))
+        self._grove = nursery.grow(np.array([draw_seed(self.random_state)], np.uint32))
         self.max_features_ = count_features(self.max_features, self.n_features_in_)
         return self
 

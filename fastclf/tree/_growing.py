@@ -13,9 +13,9 @@ from .._ext.simd.planting import Planting
 from .._params import INTEGERS
 from .._typing import Array, Codes, Floats, Matrix
 from ._features import rank_features
-from ._storage import Tree, spell_out
+from ._storage import Grove, Tree, gather, spell_out, trees_of
 
-_MOST_LABELS = 2**24
+_MOST_LABELS = 2**20
 _NO_LIMIT = 2**31 - 1
 
 
@@ -110,34 +110,31 @@ class Nursery:
     n_draws: int | None = None
     rebalance: bool = False
 
-    def grow(self, seeds: Array, advance: Callable[[float], object] = lambda _: None) -> list[Tree]:
+    def grow(self, seeds: Array, advance: Callable[[float], object] | None = None) -> Grove:
         rules, weights, bootstrap = self.rules, self.weights, None
         if self.n_draws is not None:
             weights, bootstrap = None, Bootstrap(len(self.labels), self.n_draws, weights)
-        whole = weights is None or bool(weights.sum() < 2**39 and (weights % 1 == 0).all())
-
-        def finish(*arrays: Any) -> Tree:
-            tree = Tree(*arrays)
-            if rules.ccp_alpha:
-                nodes = spell_out(tree, self.class_counts, rules.entropy)
-                tree = nodes.stored(nodes.weakest_links(rules.ccp_alpha)[0])
-            advance(1)
-            return tree
-
-        labels, classes_of = self._combined_labels()
+        whole = weights is None or bool(weights.sum() < 2**43 and (weights % 1 == 0).all())
         ranks = rank_features(self.X, self.categorical, rules.at_random)
-        planting = Planting(
+        # A second copy pays once the first outgrows the cache, if it stays small beside the trees.
+        deep = min(rules.max_depth, (rules.max_leaves or 2**30).bit_length()) > 8
+        if deep and 2**20 < ranks.used < 2**25 * len(seeds):
+            ranks.copy_by_rows()
+        grove = Planting(
             ranks,
-            labels,
-            classes_of,
+            *self._combined_labels(),
             self.class_counts,
             weights,
             whole,
             bootstrap,
             self.rebalance,
             rules,
-        )
-        return planting.grow(seeds, finish)
+        ).grow(seeds, advance)
+        return gather(list(map(self._pruned, trees_of(grove)))) if rules.ccp_alpha else grove
+
+    def _pruned(self, tree: Tree) -> Tree:
+        nodes = spell_out(tree, self.class_counts, self.rules.entropy)
+        return nodes.stored(nodes.weakest_links(self.rules.ccp_alpha)[0])
 
     def _combined_labels(self) -> tuple[Codes, Codes]:
         """Return one label per row, and each label's class in every output, numbered across them."""

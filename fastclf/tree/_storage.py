@@ -52,6 +52,12 @@ def gather(trees: Sequence[Tree]) -> Grove:
     return grove
 
 
+def joined(groves: Sequence[Grove]) -> Grove:
+    if len(groves) == 1:
+        return groves[0]
+    return {name: np.concatenate([grove[name] for grove in groves]) for name in groves[0]}
+
+
 def compacted(grove: Grove) -> Grove:
     return grove | {name: _smallest(grove[name]) for name in ("codes", "labels", "weights")}
 

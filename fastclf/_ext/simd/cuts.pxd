@@ -1,14 +1,40 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-# A row's weight and label in one word. Weights are whole numbers whose total is under 2**52, so
-# their sums are exact in any order and no variant can rank two cuts differently.
+from .vectors cimport DOUBLES, append_ints, append_longs, count_bits, vint, vlong
+
+# A row's label above its weight, in one word. Weights are whole numbers whose total fits their
+# bits, so sums are exact in any order and no variant can rank two cuts differently. Adding whole
+# tags adds their weights, and leaves junk above.
 ctypedef uint64_t Tag
 
 cdef enum:
-    LABEL_BITS = 24
-    LABEL_MASK = (1 << LABEL_BITS) - 1
-    KEY_PADDING = 16  # key arrays have this much room past their end
+    WEIGHT_BITS = 44
+    PADDING = 32  # arrays of keys, rows and tags have this much room past their end
     MOST_LEVELS = 24
+
+
+cdef inline int64_t weight_of(Tag tag) noexcept nogil:
+    return tag & ((1ULL << WEIGHT_BITS) - 1)
+
+
+cdef inline Py_ssize_t label_of(Tag tag) noexcept nogil:
+    return tag >> WEIGHT_BITS
+
+
+cdef inline Tag make_tag(Tag label, int64_t weight) noexcept nogil:
+    return label << WEIGHT_BITS | weight
+
+
+cdef inline int append_tagged(
+    int32_t* numbers_out, Tag* tags_out, vint numbers, const Tag* tags, unsigned lanes
+) noexcept nogil:
+    # Copies the chosen lanes of a vector of numbers, and their tags. Returns how many there were.
+    cdef unsigned first = lanes & ((1 << DOUBLES) - 1)
+    append_ints(numbers_out, numbers, lanes)
+    append_longs(tags_out, (<const vlong*>tags)[0], first)
+    append_longs(tags_out + count_bits(first), (<const vlong*>tags)[1], lanes >> DOUBLES)
+    return count_bits(lanes)
 
 
 cdef struct Items:
@@ -32,6 +58,7 @@ cdef struct Level:
     Py_ssize_t room
 
 
+@cython.final
 cdef class CutSearch:
     cdef bint entropy
     cdef Py_ssize_t n_classes, n_outputs, n_first_classes, min_rows
@@ -50,7 +77,9 @@ cdef class CutSearch:
     cdef Py_ssize_t trial
     cdef Level levels[MOST_LEVELS]
 
-    cdef bint begin(self, const Tag* tags, Py_ssize_t count) noexcept nogil
+    cdef bint begin(self, Tag* tags, Py_ssize_t count) noexcept nogil
+    cdef Py_ssize_t plane(self, Tag tag, Py_ssize_t output) noexcept nogil
+    cdef bint is_perfect(self) noexcept nogil
     cdef double unsplit_score(self) noexcept nogil
     cdef void start_after(self, Items rest) noexcept nogil
     cdef int search(self, Items items, bint offset, bint open_ended) except -1 nogil

@@ -11,22 +11,24 @@ the side to the side plus m of class k. Each of the bin's rows goes left or righ
 it beats G(left) + G(right) + sum_k bin_k * max(s_k on the left, s_k on the right).
 """
 
+cimport cython
 from libc.math cimport INFINITY, log
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
 
 from ..memory cimport allocate, clamp, pieces, reallocate, round_up, zeros
 from .elementary cimport vlog
 from .vectors cimport (
-    DOUBLES, FLOATS, bits_of, from_bits, lane_max, lane_max_int, last_lane, leading_zeros,
-    less_bits, less_bits_int, load, lowest_bit, maximum, maximum_int, minimum, minimum_int,
-    plus_one_where_less, running_sum, splat, splat_int, store, vdouble, vint, vlong, where_less,
+    DOUBLES, FLOATS, bits_of, from_bits, lane_max, lane_max_int, lane_numbers_int, last_lane,
+    leading_zeros, less_bits, less_bits_int, load, lowest_bit, maximum, maximum_int, minimum,
+    minimum_int, plus_one_where_less, running_sum, shift_down_int, splat, splat_int, splat_long,
+    store, upper_halves, vdouble, vint, vlong, where_less,
 )
 
 cdef enum:
     FEW = 48
     MOST_BINS = 256
+    BATCH = 128
     COPIES = 4  # of a small histogram, so that a run of equal keys is not one chain of additions
 
 
@@ -42,6 +44,7 @@ cdef struct Edges:
     double* score
 
 
+@cython.final
 cdef class CutSearch:
     """A label stands for one class in each output: row `label` of `classes_of`."""
 
@@ -64,42 +67,52 @@ cdef class CutSearch:
             free(self.levels[depth].keys)
             free(self.levels[depth].tags)
 
-    cdef bint begin(self, const Tag* tags, Py_ssize_t count) noexcept nogil:
-        """Take up a node, and return whether it is impure."""
-        cdef Py_ssize_t i, k, output, n_present = 0
-        cdef int64_t everything = 0, second = 0
+    cdef bint begin(self, Tag* tags, Py_ssize_t count) noexcept nogil:
+        """Take up a node, and return whether it is impure.
+
+        With one output, the labels in `tags` are renumbered to skip the classes that it lacks.
+        """
+        cdef Py_ssize_t i, k, output, n_present = 0, n_labels = self.n_classes
+        cdef Tag everything = 0, second = 0, labels = 0
         cdef int64_t* tallies = self.tallies
-        if self.n_classes == 2 and self.n_outputs == 1:
-            for i in range(count):
-                everything += tags[i] >> LABEL_BITS
-                second += tags[i] >> LABEL_BITS & -(tags[i] & 1)
-            tallies[0], tallies[1] = everything - second, second
-        elif self.n_outputs == 1:
-            for i in range(count):
-                tallies[tags[i] & LABEL_MASK] += tags[i] >> LABEL_BITS
-        else:
+        if self.n_outputs > 1:
             for i in range(count):
                 for output in range(self.n_outputs):
-                    tallies[self.classes_of[tags[i] & LABEL_MASK, output]] += tags[i] >> LABEL_BITS
-        if self.n_outputs == 1 and 2 * count < self.n_classes:
-            for i in range(count):
-                k = tags[i] & LABEL_MASK
-                if tallies[k]:
-                    self.plane_of[k], self.totals[n_present], tallies[k] = n_present, tallies[k], 0
-                    n_present += 1
-            self.n_first = n_present
+                    tallies[self.classes_of[label_of(tags[i]), output]] += weight_of(tags[i])
         else:
-            for k in range(self.n_classes):
-                self.plane_of[k], self.totals[n_present] = n_present, tallies[k]
-                n_present, tallies[k] = n_present + (tallies[k] != 0), 0
-                if k < self.n_first_classes:
-                    self.n_first = n_present
+            for i in range(count):
+                everything, labels = everything + tags[i], labels | tags[i]
+                second += tags[i] & -(tags[i] >> WEIGHT_BITS)
+            n_labels = min(label_of(labels) + 1, self.n_classes)
+            if n_labels > 2:
+                for i in range(count):
+                    tallies[label_of(tags[i])] += weight_of(tags[i])
+            else:
+                tallies[0], tallies[1] = weight_of(everything - second), weight_of(second)
+        cdef bint gaps = False
+        for k in range(n_labels):
+            gaps |= (tallies[k] != 0) & (n_present < k)
+            self.plane_of[k], self.totals[n_present] = n_present, tallies[k]
+            n_present, tallies[k] = n_present + (tallies[k] != 0), 0
+            if k < self.n_first_classes:
+                self.n_first = n_present
+        for i in range(count if gaps and self.n_outputs == 1 and n_present > 1 else 0):
+            tags[i] = make_tag(self.plane_of[label_of(tags[i])], weight_of(tags[i]))
         self.n_present, self.n_rows, self.weight = n_present, count, 0
         self.n_planes, self.totals[n_present] = n_present + (self.min_rows > 1), count
         for k in range(self.n_first):
             self.weight += self.totals[k]
         self.best, self.trial = Cut(-INFINITY, 0, -1), 0
         return n_present > self.n_outputs
+
+    cdef Py_ssize_t plane(self, Tag tag, Py_ssize_t output) noexcept nogil:
+        if self.n_outputs == 1:
+            return label_of(tag)
+        return self.plane_of[self.classes_of[label_of(tag), output]]
+
+    cdef bint is_perfect(self) noexcept nogil:
+        """Return whether the best cut leaves both sides pure, so that nothing can beat it."""
+        return bar(self) >= (0 if self.entropy else self.n_outputs * self.weight)
 
     cdef double unsplit_score(self) noexcept nogil:
         cdef double total = 0
@@ -117,8 +130,7 @@ cdef class CutSearch:
             self.before[k] = self.totals[k]
         for i in range(rest.count):
             for output in range(self.n_outputs):
-                k = self.plane_of[self.classes_of[rest.tags[i] & LABEL_MASK, output]]
-                self.before[k] -= rest.tags[i] >> LABEL_BITS
+                self.before[self.plane(rest.tags[i], output)] -= weight_of(rest.tags[i])
         self.before[self.n_present] -= rest.count
 
     cdef int search(self, Items items, bint offset, bint open_ended) except -1 nogil:
@@ -135,7 +147,7 @@ cdef int refine(
     int depth,
 ) except -1 nogil:
     # Two classes are common enough to deserve loops of known length.
-    if node.n_classes == 2 and node.n_planes == 2 and not node.direction:
+    if node.n_planes == 2 and not node.direction:
         return refine_planes(node, True, items, before, before_step, open_ended, depth)
     return refine_planes(node, False, items, before, before_step, open_ended, depth)
 
@@ -144,8 +156,8 @@ cdef inline int refine_planes(
     CutSearch node, bint binary, Items items, const double* before, Py_ssize_t before_step,
     bint open_ended, int depth,
 ) except -1 nogil:
-    cdef int32_t places[FEW + KEY_PADDING]
-    cdef Py_ssize_t n = items.count, planes = 2 if binary else node.n_planes, i, bins, edge
+    cdef int32_t places[FEW + PADDING]
+    cdef Py_ssize_t n = items.count, planes = 2 if binary else node.n_planes, bins, edge
     cdef int32_t low = items.keys[0], high = low
     cdef int shift = 0
     pad_keys(items, low)
@@ -178,10 +190,8 @@ cdef inline int refine_planes(
     edges.left = level.table + 6 * edges.step
     if counted:
         histogram(node, binary, Items(&places[0], items.tags, n), 0, 0, 1, &edges)
-    elif copies == 1:
-        histogram(node, binary, items, low, shift, 1, &edges)
     else:
-        histogram(node, binary, items, low, shift, COPIES, &edges)
+        histogram(node, binary, items, low, shift, copies, &edges)
     accumulate(planes, copies, n_vectors, before, before_step, &edges)
 
     cdef double top = score_edges(node, binary, n_vectors, &edges)
@@ -190,9 +200,7 @@ cdef inline int refine_planes(
         edge = first_at_least(edges.score, top)
         key = low + (<int64_t>edge << shift) - 1
         if counted:
-            key = low - 1
-            for i in range(n):
-                key = max(key, items.keys[i] if places[i] < edge else 0)
+            key = last_key_before(items, places, edge) if edge else low - 1
         if top > node.best.score or key < node.best.key:  # the lowest cut wins a tie
             node.best = Cut(top, key, node.trial)
     if shift and bound_bins(node, binary, pieces(bins, DOUBLES), &edges) > bar(node):
@@ -228,30 +236,56 @@ cdef inline void count_smaller(Items items, int32_t* places) noexcept nogil:
         (<vint*>places)[v] = smaller
 
 
+cdef inline int32_t last_key_before(
+    Items items, const int32_t* places, int32_t edge
+) noexcept nogil:
+    cdef vint found = splat_int(0)
+    cdef Py_ssize_t v
+    for v in range(pieces(items.count, FLOATS)):
+        found = maximum_int(found, (<const vint*>items.keys)[v] & plus_one_where_less(
+            splat_int(edge - 1), (<const vint*>places)[v], splat_int(-1)
+        ))
+    return lane_max_int(found)
+
+
 cdef inline void histogram(
     CutSearch node, bint binary, Items items, int32_t low, int shift, Py_ssize_t copies,
     Edges* edges,
 ) noexcept nogil:
-    # Bin b is counted in slot b + 1, so that running sums give what lies left of each edge.
-    cdef Py_ssize_t planes = 2 if binary else node.n_planes, step = edges.step, i, output
-    cdef int64_t* table = <int64_t*>edges.left
-    cdef const int32_t* plane_of = node.plane_of
-    cdef int64_t* slot
-    cdef Tag tag
-    memset(table, 0, copies * planes * step * sizeof(int64_t))
-    if binary or (node.n_outputs == 1 and planes == node.n_present):
-        for i in range(items.count):
-            tag = items.tags[i]
-            slot = table + 1 + ((items.keys[i] - low) >> shift) + (i & copies - 1) * planes * step
-            slot[(tag & 1 if binary else plane_of[tag & LABEL_MASK]) * step] += tag >> LABEL_BITS
-        return
-    for i in range(items.count):
-        tag = items.tags[i]
-        slot = table + 1 + ((items.keys[i] - low) >> shift) + (i & copies - 1) * planes * step
-        for output in range(node.n_outputs):
-            slot[plane_of[node.classes_of[tag & LABEL_MASK, output]] * step] += tag >> LABEL_BITS
-        if planes > node.n_present:
-            slot[node.n_present * step] += 1
+    # Bin b is counted in slot b + 1, so that running sums give what lies left of each edge. Slots
+    # are worked out a vector at a time, which leaves three instructions for each row.
+    cdef int32_t slots[BATCH]
+    cdef Py_ssize_t planes = 2 if binary else node.n_planes, step = edges.step
+    cdef Py_ssize_t batch, size, i, v, lane, output
+    cdef Tag* table = <Tag*>edges.left
+    cdef const Tag* tags
+    cdef vint bins, labels
+    cdef vint first = (lane_numbers_int() & splat_int(copies - 1)) * splat_int(planes * step)
+    cdef bint plain = binary or (node.n_outputs == 1 and planes == node.n_present)
+    for v in range(copies * planes * step // DOUBLES):
+        (<vlong*>table)[v] = splat_long(0)
+    for batch in range(pieces(items.count, BATCH)):
+        tags, size = items.tags + batch * BATCH, min(BATCH, items.count - batch * BATCH)
+        for v in range(pieces(size, FLOATS)):
+            bins = shift_down_int((<const vint*>(items.keys + batch * BATCH))[v] - splat_int(low),
+                                  shift)
+            labels = shift_down_int(
+                upper_halves((<const vlong*>tags)[2 * v], (<const vlong*>tags)[2 * v + 1]),
+                WEIGHT_BITS - 32,
+            )
+            (<vint*>slots)[v] = first + splat_int(1) + bins + labels * splat_int(step * plain)
+        if plain:
+            for v in range(size >> 3):
+                for lane in range(8):
+                    table[slots[8 * v + lane]] += tags[8 * v + lane]
+            for i in range(size & ~7, size):
+                table[slots[i]] += tags[i]
+            continue
+        for i in range(size):
+            for output in range(node.n_outputs):
+                table[slots[i] + node.plane(tags[i], output) * step] += tags[i]
+            if planes > node.n_present:
+                table[slots[i] + node.n_present * step] += 1
 
 
 cdef inline void accumulate(
@@ -259,7 +293,7 @@ cdef inline void accumulate(
     Py_ssize_t before_step, Edges* edges,
 ) noexcept nogil:
     cdef vdouble carry, sums, magic = splat(4503599627370496.0)
-    cdef vlong counts
+    cdef vlong counts, weight_bits = splat_long(weight_of(~0ULL))
     cdef Py_ssize_t k, v, copy
     cdef double* run
     for k in range(planes):
@@ -268,7 +302,7 @@ cdef inline void accumulate(
             counts = (<const vlong*>run)[v]
             for copy in range(1, copies):
                 counts = counts + (<const vlong*>(run + copy * planes * edges.step))[v]
-            sums = running_sum(from_bits(counts | bits_of(magic)) - magic)
+            sums = running_sum(from_bits(counts & weight_bits | bits_of(magic)) - magic)
             store(run + v * DOUBLES, sums + carry)
             carry = carry + last_lane(sums)
         store(run + n_vectors * DOUBLES, carry)
@@ -380,37 +414,44 @@ cdef int open_bins(
 ) except -1 nogil:
     """Search the rows of each short run of bins that could hold a better cut."""
     cdef Level* level = &node.levels[depth]
-    cdef Py_ssize_t first = 0, last, b, v, i, count
+    cdef Py_ssize_t first = 0, last, b, v, count
     cdef int32_t below, above
-    cdef unsigned inside
     cdef vint keys
     if level.room < items.count:
         level.room = 0
-        reallocate(<void**>&level.keys, items.count + KEY_PADDING, sizeof(int32_t))
-        reallocate(<void**>&level.tags, items.count, sizeof(Tag))
+        reallocate(<void**>&level.keys, items.count + PADDING, sizeof(int32_t))
+        reallocate(<void**>&level.tags, items.count + PADDING, sizeof(Tag))
         level.room = items.count
+    cdef Items inside = Items(level.keys, level.tags, 0)
     pad_keys(items, -1)
-    while first < bins:
-        if not edges.score[first] > bar(node):
-            first += 1
-            continue
+    while True:
+        first = next_above(edges.score, first, bins, bar(node))
+        if first == bins:
+            return 0
         last = first
         for b in range(first + 1, min(first + max(bins // 4, 1), bins)):
-            if b > last + 2:
-                break
-            if edges.score[b] > bar(node):
-                last = b
+            last = b if edges.score[b] > bar(node) else last
         below, count = low + (first << shift) - 1, 0
         above = min(low + (<int64_t>(last + 1) << shift), INT32_MAX)
         for v in range(pieces(items.count, FLOATS)):
             keys = (<const vint*>items.keys)[v]
-            inside = less_bits_int(splat_int(below), keys) & less_bits_int(keys, splat_int(above))
-            while inside:
-                i, inside = v * FLOATS + lowest_bit(inside), inside & (inside - 1)
-                level.keys[count], level.tags[count] = items.keys[i], items.tags[i]
-                count += 1
+            count += append_tagged(
+                inside.keys + count, <Tag*>inside.tags + count, keys, items.tags + v * FLOATS,
+                less_bits_int(splat_int(below), keys) & less_bits_int(keys, splat_int(above)),
+            )
+        inside.count = count
         if count > 1:
-            refine(node, Items(level.keys, level.tags, count), edges.left + first, edges.step,
-                   False, depth + 1)
+            refine(node, inside, edges.left + first, edges.step, False, depth + 1)
         first = last + 1
-    return 0
+
+
+cdef inline Py_ssize_t next_above(
+    const double* values, Py_ssize_t at, Py_ssize_t stop, double bar
+) noexcept nogil:
+    cdef unsigned found
+    while at < stop:
+        found = less_bits(splat(bar), load(values + at))
+        if found:
+            return min(at + lowest_bit(found), stop)
+        at += DOUBLES
+    return stop

@@ -3,7 +3,6 @@ from libc.stdint cimport int32_t, uint64_t
 from ..pool cimport Job
 from .cuts cimport Tag
 from .node_splits cimport Rule
-from .rows cimport Rows
 from .splitter cimport Choice, Span
 
 
@@ -23,7 +22,8 @@ cdef struct Range:
 cdef struct Hand:
     # What one thread needs. `splitter` is borrowed from the grower's list.
     void* splitter
-    int32_t* order
+    int32_t* order  # the features that the node has drawn
+    uint64_t* drawn  # the same, as bits
     Range* constant  # for each feature, rows on which it is known not to vary
     int32_t* stack
     Py_ssize_t node
@@ -33,8 +33,7 @@ cdef class Grower(Job):
     cdef list splitters
     cdef Hand* hands
     cdef Py_ssize_t n_hands, n, d
-    cdef Rows source
-    cdef bint sparse, entropy
+    cdef bint sparse, entropy, remembers
     cdef Py_ssize_t max_depth, min_split, min_leaf, max_features, max_leaves, n_outputs
     cdef double min_weight_fraction, min_decrease
 

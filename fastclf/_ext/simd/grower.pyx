@@ -9,12 +9,12 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from ..draws cimport draw_below, draw_bits, scramble
-from ..memory cimport allocate
+from ..memory cimport allocate, pieces, zeros
 from ..pool cimport Job, poll
-from .cuts cimport LABEL_BITS, LABEL_MASK, Tag
+from .cuts cimport PADDING, WEIGHT_BITS, Tag, label_of, make_tag, weight_of
 from .node_splits cimport divide
-from .rows cimport Rows
 from .splitter cimport Choice, Span, Splitter
+from .vectors cimport lowest_bit
 
 cdef extern from * nogil:
     long atomic_add "__sync_fetch_and_add"(long*, long)
@@ -23,6 +23,7 @@ cdef enum:
     SUBTREES = 64  # threads share out a node's features until nodes are this many times smaller
     SHARED_WORK = 20_000
     FINDINGS = 256
+    BATCH = 64
 
 
 cdef class Grower(Job):
@@ -34,14 +35,15 @@ cdef class Grower(Job):
         self.splitters, self.n, self.d = splitters, splitter.ranks.n, splitter.ranks.d
         self.sparse, self.entropy = splitter.ranks.sparse, splitter.cuts.entropy
         self.n_outputs = splitter.cuts.n_outputs
-        self.source = None if splitter.ranks.source is None else Rows(splitter.ranks.source)
         self.max_depth, self.min_split = rules.max_depth, rules.min_split
         self.min_leaf, self.max_features = rules.min_leaf, rules.max_features
         self.max_leaves, self.min_decrease = rules.max_leaves, rules.min_decrease
+        # Among many short columns, looking one up costs as much as reading it.
+        self.remembers = not self.sparse or 8 * self.max_features > self.d
         self.min_weight_fraction = rules.min_weight_fraction
         for side in range(2):
-            self.rows[side] = <int32_t*>allocate(self.n + 1, sizeof(int32_t))
-            self.tags[side] = <Tag*>allocate(self.n + 1, sizeof(Tag))
+            self.rows[side] = <int32_t*>allocate(self.n + PADDING, sizeof(int32_t))
+            self.tags[side] = <Tag*>allocate(self.n + PADDING, sizeof(Tag))
         self.place_of = <int32_t*>allocate(self.n * self.sparse, sizeof(int32_t))
         self.nodes = <Node*>allocate(2 * self.n, sizeof(Node))
         self.findings = <Choice*>allocate(FINDINGS, sizeof(Choice))
@@ -51,17 +53,17 @@ cdef class Grower(Job):
         for at, splitter in enumerate(splitters):
             splitter.place_of = self.place_of
             self.hands[at].splitter = <void*>splitter
-            self.hands[at].order = <int32_t*>allocate(2 * self.d, sizeof(int32_t))
+            self.hands[at].order = <int32_t*>allocate(self.d, sizeof(int32_t))
+            self.hands[at].drawn = <uint64_t*>zeros(pieces(self.d, 64))
             self.hands[at].constant = <Range*>allocate(self.d, sizeof(Range))
             self.hands[at].stack = <int32_t*>allocate(self.n + 2, sizeof(int32_t))
-            for side in range(self.d):
-                self.hands[at].order[side] = side
 
     def __dealloc__(self):
         cdef Py_ssize_t at
         self.clear()
         for at in range(self.n_hands):
             free(self.hands[at].order)
+            free(self.hands[at].drawn)
             free(self.hands[at].constant)
             free(self.hands[at].stack)
         for at in range(2):
@@ -94,7 +96,7 @@ cdef class Grower(Job):
         self.clear()
         self.fractional, self.total_weight = fractional, total_weight
         for i in range(self.n_hands):
-            memset(self.hands[i].constant, 0, self.d * sizeof(Range))
+            memset(self.hands[i].constant, 0, self.remembers * self.d * sizeof(Range))
             self.hands[i].node = -1
         if self.sparse:
             memset(self.place_of, 0xFF, self.n * sizeof(int32_t))
@@ -201,18 +203,16 @@ cdef double weigh(Grower self, const Node* node) noexcept nogil:
     """Round fractional weights to the finest grid that the node allows, and return its unit."""
     cdef Span span = self.span(node)
     cdef Tag* tags = <Tag*>span.tags
-    cdef double total = 0, heaviest = 0, scale
+    cdef double total = 0, scale
     cdef Py_ssize_t i
     cdef int exponent
     for i in range(span.count):
         total += self.fractional[span.rows[i]]
-        heaviest = max(heaviest, self.fractional[span.rows[i]])
-    frexp(max(heaviest, total / 4096), &exponent)
-    scale = ldexp(1, min(63 - LABEL_BITS - exponent, 1000))
+    frexp(total, &exponent)
+    scale = ldexp(1, min(WEIGHT_BITS - 1 - exponent, 1000))
     for i in range(span.count):
-        tags[i] = tags[i] & LABEL_MASK | <Tag><long long>max(
-            rint(self.fractional[span.rows[i]] * scale), 1
-        ) << LABEL_BITS
+        tags[i] = make_tag(label_of(tags[i]),
+                           <long long>max(rint(self.fractional[span.rows[i]] * scale), 1))
     return 1 / scale
 
 
@@ -231,7 +231,7 @@ cdef int split(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 no
         return False
     cdef double unit = weigh(self, node) if self.fractional else 1
     cdef double min_weight = self.min_weight_fraction * self.total_weight / unit
-    min_weight = max(min_weight * (1 - 1e-11 * (self.fractional != NULL)), 0.5)
+    min_weight = max(min_weight * (1 - 1e-10 * (self.fractional != NULL)), 0.5)
     if not take_up(self, hand, at, min_weight):
         return False
     if (<Splitter>hand.splitter).cuts.weight < 2 * min_weight:
@@ -247,7 +247,7 @@ cdef int split(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 no
         if node.gain + 1e-14 < self.min_decrease:
             return False
     cdef Py_ssize_t other = ~node.depth & 1
-    divide(<Splitter>hand.splitter, self.source, self.span(node), choice,
+    divide(<Splitter>hand.splitter, self.span(node), choice,
            self.rows[other] + node.start, self.tags[other] + node.start, &node.rule)
     return True
 
@@ -257,33 +257,55 @@ cdef int choose(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 n
     cdef Node* node = self.nodes + at
     cdef Span span = self.span(node)
     cdef uint64_t stream = node.stream
-    cdef Py_ssize_t drawn = 0, d = self.d, other
-    cdef int32_t* order = hand.order
-    cdef int32_t* swaps = hand.order + d
-    cdef bint varied = False
-    while drawn < d and (drawn < self.max_features or not varied):
-        swaps[drawn] = other = drawn + draw_below(&stream, d - drawn)
-        order[drawn], order[other] = order[other], order[drawn]
-        drawn += 1
-        if not shared or drawn > self.max_features:
-            varied |= try_feature(hand, span, order[drawn - 1], node.stream)
-        elif drawn == self.max_features:
-            varied = try_together(self, at)
-    while drawn:  # undoing the shuffle makes the next node's draws its own
-        drawn -= 1
-        order[drawn], order[swaps[drawn]] = order[swaps[drawn]], order[drawn]
+    cdef Py_ssize_t tried = 0, drawn = self.max_features, size, feature
+    cdef uint64_t waiting
+    cdef bint varied = False, done = False
+    draw_features(hand, self.d, 0, drawn, &stream)
+    if shared:
+        varied, tried = try_together(self, at), drawn
+    while tried < self.d and not done and (tried < self.max_features or not varied):
+        if tried == drawn:
+            drawn = min(drawn + min(self.max_features, BATCH), self.d)
+            draw_features(hand, self.d, tried, drawn, &stream)
+        size = min(BATCH, drawn - tried)
+        waiting = (<Splitter>hand.splitter).worth_trying(hand.order + tried, size)
+        while waiting and not done:
+            feature, waiting = hand.order[tried + lowest_bit(waiting)], waiting & (waiting - 1)
+            if try_feature(self, hand, span, feature, node.stream):
+                varied = True
+                done = tried >= self.max_features or (<Splitter>hand.splitter).cuts.is_perfect()
+        tried += size
+    for tried in range(drawn):
+        hand.drawn[hand.order[tried] >> 6] = 0
     return 0
 
 
+cdef inline void draw_features(
+    Hand* hand, Py_ssize_t d, Py_ssize_t start, Py_ssize_t stop, uint64_t* stream
+) noexcept nogil:
+    # Drawing again after a repeat needs only a bit for each feature. Once most are taken, the rest
+    # come in turn from a random start.
+    cdef Py_ssize_t i, feature = 0
+    cdef Py_ssize_t by_chance = 1 if stop - start == d else 3 * d // 4
+    for i in range(start, stop):
+        if i < by_chance or i == start:
+            feature = draw_below(stream, d)
+        while hand.drawn[feature >> 6] >> (feature & 63) & 1:
+            feature = draw_below(stream, d) if i < by_chance else (feature + 1) * (feature + 1 < d)
+        hand.drawn[feature >> 6] |= 1ULL << (feature & 63)
+        hand.order[i] = feature
+
+
 cdef inline int try_feature(
-    Hand* hand, Span span, Py_ssize_t feature, uint64_t stream
+    Grower self, Hand* hand, Span span, Py_ssize_t feature, uint64_t stream
 ) except -1 nogil:
     cdef Range* constant = hand.constant + feature
-    if constant.start <= span.start and span.start + span.count <= constant.stop:
+    if self.remembers and constant.start <= span.start and span.start + span.count <= constant.stop:
         return False
-    if (<Splitter>hand.splitter).try_feature(span, feature, scramble(~stream + feature)):
+    if (<Splitter>hand.splitter).try_feature(span, feature, ~stream + feature):
         return True
-    constant[0] = Range(span.start, span.start + span.count)
+    if self.remembers:
+        constant[0] = Range(span.start, span.start + span.count)
     return False
 
 
@@ -315,7 +337,7 @@ cdef int try_share(Grower self, Hand* hand, Py_ssize_t share) except -1 nogil:
         take_up(self, hand, self.shared_node, (<Splitter>self.hands.splitter).cuts.min_weight)
     (<Splitter>hand.splitter).forget()
     for i in range(self.max_features * share // shares, self.max_features * (share + 1) // shares):
-        varied |= try_feature(hand, self.span(node), self.shared_items[i], node.stream)
+        varied |= try_feature(self, hand, self.span(node), self.shared_items[i], node.stream)
         if node.count > 100_000:
             poll()
     self.findings[share] = (<Splitter>hand.splitter).choice
@@ -348,6 +370,6 @@ cdef double second_share(Span span) noexcept nogil:
     cdef double total = 0, second = 0
     cdef Py_ssize_t i
     for i in range(span.count):
-        total += span.tags[i] >> LABEL_BITS
-        second += (span.tags[i] >> LABEL_BITS) * (span.tags[i] & 1)
+        total += weight_of(span.tags[i])
+        second += weight_of(span.tags[i]) * label_of(span.tags[i])
     return second / total

@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t
 
+from ..ranks cimport Ranks
 from ..tree_format cimport Kind
 from .cuts cimport Tag
 from .rows cimport Rows
@@ -12,11 +13,15 @@ cdef struct Rule:
     Kind kind
     bint missing_left
     int32_t n_left
-    int32_t merged  # rows that float32 cannot tell from the threshold of a WIDE split
+    # The neighbours of a numeric cut: as keys if the ranks kept their values, and else as rows.
+    int32_t below, above
     int32_t n_codes
     double threshold
     int32_t* codes  # of a SUBSET split, owned by whoever takes the rule
 
 
-cdef int divide(Splitter splitter, Rows source, Span node, Choice choice, int32_t* rows, Tag* tags,
+cdef int divide(Splitter splitter, Span node, Choice choice, int32_t* rows, Tag* tags,
                 Rule* rule) except -1 nogil
+cdef void fetch_neighbours(Ranks ranks, Rows source, const Rule* rule) noexcept nogil
+cdef void place_threshold(Ranks ranks, Rows source, Rule* rule) noexcept nogil
+cdef Py_ssize_t count_merged(Ranks ranks, Rows source, const Rule* rule) noexcept nogil

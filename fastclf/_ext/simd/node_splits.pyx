@@ -1,27 +1,33 @@
 """Carries out a chosen split: divides the rows, and words the rule in the feature's own values."""
 
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, fabs, isnan
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT32_MAX, int32_t
 from libc.stdlib cimport qsort
 
-from ..memory cimport allocate
-from ..ranks cimport MISSING
+from ..memory cimport allocate, pieces
+from ..ranks cimport MISSING, Ranks
 from ..tree_format cimport Kind
-from .cuts cimport Tag
+from .cuts cimport Tag, append_tagged
 from .rows cimport Rows
 from .splitter cimport Choice, Span, Splitter
+from .vectors cimport (
+    FLOATS, count_bits, lane_max_int, less_bits_int, lowest_bit, maximum_int, minimum_int,
+    plus_one_where_less, prefetch, splat_int, vint,
+)
+
+cdef enum:
+    NO_VALUE = -1  # a neighbour that is the missing values
 
 
 cdef int divide(
-    Splitter splitter, Rows source, Span node, Choice choice, int32_t* rows, Tag* tags, Rule* rule
+    Splitter splitter, Span node, Choice choice, int32_t* rows, Tag* tags, Rule* rule
 ) except -1 nogil:
     """Write the node's rows and tags with the left ones first, each side in its old order."""
     cdef int32_t* keys = splitter.keys
-    cdef int32_t cut = min(choice.key, INT32_MAX - 1), n_missing = 0, n_left = 0
-    cdef int32_t below = -1, above = INT32_MAX, key
-    cdef Py_ssize_t i, left, right, at
-    cdef bint categorical = splitter.ranks.columns[choice.feature].categorical, goes_left
+    cdef int32_t cut = min(choice.key, INT32_MAX - 1), n_missing = 0, key
+    cdef Py_ssize_t i, v, n_left = 0, n_vectors = pieces(node.count, FLOATS)
+    cdef bint categorical = splitter.ranks.columns[choice.feature].categorical
     splitter.gather(node, choice.feature)
     if splitter.ranks.columns[choice.feature].has_missing:
         key = MISSING if choice.missing_left or categorical else INT32_MAX
@@ -31,49 +37,68 @@ cdef int divide(
     if categorical:
         splitter.order_categories(node, choice.ordering, choice.stream)
         keys, choice.missing_left = splitter.spare_keys, splitter.position_of[MISSING] <= cut
-    for i in range(node.count):
-        key = -(keys[i] <= cut)
-        n_left -= key
-        below, above = max(below, keys[i] & key), min(above, keys[i] | (key & INT32_MAX))
-    left, right = 0, n_left
-    for i in range(node.count):
-        goes_left = keys[i] <= cut
-        at = right ^ ((left ^ right) & -<Py_ssize_t>goes_left)
-        rows[at], tags[at] = node.rows[i], node.tags[i]
-        left, right = left + goes_left, right + 1 - goes_left
+
+    cdef vint these, goes_left, below = splat_int(0), above = splat_int(INT32_MAX)
+    (<vint*>(keys + node.count))[0] = above
+    for v in range(n_vectors):
+        these = (<const vint*>keys)[v]
+        goes_left = plus_one_where_less(splat_int(cut), these, splat_int(-1))
+        n_left += count_bits(less_bits_int(these, splat_int(cut + 1)))
+        below = maximum_int(below, these & goes_left)
+        above = minimum_int(above, these | goes_left & splat_int(INT32_MAX))
+    cdef Py_ssize_t left = 0, right = n_left
+    cdef unsigned lanes, real
+    for v in range(n_vectors):
+        lanes = less_bits_int((<const vint*>keys)[v], splat_int(cut + 1))
+        these, i = (<const vint*>node.rows)[v], v * FLOATS
+        real = (1U << min(<Py_ssize_t>FLOATS, node.count - i)) - 1
+        left += append_tagged(rows + left, tags + left, these, node.tags + i, lanes)
+        right += append_tagged(rows + right, tags + right, these, node.tags + i, real & ~lanes)
 
     # A node that met no missing value sends them the way that most rows went.
     rule[0] = Rule(choice.feature, Kind.NARROW,
                    choice.missing_left if n_missing else 2 * n_left > node.count, n_left, 0, 0, 0,
-                   NULL)
+                   choice.threshold, NULL)
     if categorical:
         return list_subset(splitter, cut, rule)
-    if above == INT32_MAX:  # only the missing go right
-        rule.threshold = INFINITY
-    elif below == MISSING:
-        rule.kind, rule.threshold = Kind.WIDE, -INFINITY
-    else:
-        place_threshold(value_of(splitter, source, node, rule.feature, below),
-                        value_of(splitter, source, node, rule.feature, above), choice.threshold,
-                        rule)
-        for i in range(node.count if rule.kind == Kind.WIDE else 0):
-            if MISSING < keys[i] < INT32_MAX:
-                rule.merged += <float>rule.threshold == <float>(
-                    source.value(node.rows[i], rule.feature) if source is not None
-                    else splitter.ranks.columns[rule.feature].levels[keys[i]]
-                )
+    rule.below = neighbour(splitter, node, rule.feature, lane_max_int(below))
+    rule.above = neighbour(splitter, node, rule.feature, -lane_max_int(-above))
     return 0
 
 
-cdef inline double value_of(
-    Splitter splitter, Rows source, Span node, Py_ssize_t feature, int32_t key
+cdef inline int32_t neighbour(
+    Splitter splitter, Span node, Py_ssize_t feature, int32_t key
 ) noexcept nogil:
-    cdef int32_t i, row = 0
-    if source is None:
-        return splitter.ranks.columns[feature].levels[key]
-    for i in range(<int32_t>node.count):
-        row = max(row, node.rows[i] & -(splitter.keys[i] == key))
-    return source.value(row, feature)
+    cdef Py_ssize_t at = 0
+    cdef unsigned equal
+    cdef vint these
+    if key == MISSING or key == INT32_MAX:
+        return NO_VALUE
+    if splitter.ranks.columns[feature].levels:
+        return key
+    while True:
+        these = (<const vint*>(splitter.keys + at))[0]
+        equal = less_bits_int(these, splat_int(key + 1)) & less_bits_int(splat_int(key - 1), these)
+        if equal:
+            return node.rows[at + lowest_bit(equal)]
+        at += FLOATS
+
+
+cdef void fetch_neighbours(Ranks ranks, Rows source, const Rule* rule) noexcept nogil:
+    """Start loading what `place_threshold` will read, which is seldom in cache."""
+    cdef const char* first = (
+        <const char*>ranks.columns[rule.feature].levels if source is None
+        else source.data + rule.feature * source.column_step
+    )
+    cdef Py_ssize_t step = <Py_ssize_t>sizeof(double) if source is None else source.row_step
+    prefetch(first + max(rule.below, 0) * step)
+    prefetch(first + max(rule.above, 0) * step)
+
+
+cdef inline double value_of(
+    Ranks ranks, Rows source, Py_ssize_t feature, Py_ssize_t place
+) noexcept nogil:
+    return ranks.columns[feature].levels[place] if source is None else source.value(place, feature)
 
 
 cdef inline bint separates(float threshold, double low, double high) noexcept nogil:
@@ -81,17 +106,34 @@ cdef inline bint separates(float threshold, double low, double high) noexcept no
     return fabs(threshold) < FLT_MAX and low <= threshold < <float>high and threshold < high
 
 
-cdef inline void place_threshold(double low, double high, double drawn, Rule* rule) noexcept nogil:
-    """Put the threshold between two neighbouring values, as a float32 if one can part them."""
+cdef void place_threshold(Ranks ranks, Rows source, Rule* rule) noexcept nogil:
+    """Put a numeric threshold between its neighbours, as a float32 if one can part them."""
+    if rule.above == NO_VALUE:
+        rule.threshold = INFINITY
+        return
+    if rule.below == NO_VALUE:
+        rule.kind, rule.threshold = Kind.WIDE, -INFINITY
+        return
+    cdef double low = value_of(ranks, source, rule.feature, rule.below)
+    cdef double high = value_of(ranks, source, rule.feature, rule.above)
     cdef double middle = low / 2 + high / 2
-    if not isnan(drawn) and separates(<float>drawn, low, high):
-        rule.threshold = <float>drawn
+    if separates(<float>rule.threshold, low, high):  # it was drawn at random
+        rule.threshold = <float>rule.threshold
     elif separates(<float>middle, low, high):
         rule.threshold = <float>middle
     elif separates(<float>low, low, high):
         rule.threshold = <float>low
     else:
         rule.kind, rule.threshold = Kind.WIDE, middle if low <= middle < high else low
+
+
+cdef Py_ssize_t count_merged(Ranks ranks, Rows source, const Rule* rule) noexcept nogil:
+    """Return how many rows, or distinct values, float32 cannot tell from a WIDE threshold."""
+    cdef Py_ssize_t place, count = 0
+    cdef bint by_key = source is None
+    for place in range(by_key, ranks.columns[rule.feature].n_levels if by_key else ranks.n):
+        count += <float>value_of(ranks, source, rule.feature, place) == <float>rule.threshold
+    return count
 
 
 cdef int list_subset(Splitter splitter, int32_t cut, Rule* rule) except -1 nogil:

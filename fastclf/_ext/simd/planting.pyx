@@ -2,26 +2,30 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
 from ..bootstrap cimport Bootstrap
-from ..memory cimport allocate, zeros
+from ..memory cimport allocate, pieces, zeros
 from ..pool cimport Job, thread_count
 from ..ranks cimport Ranks
 from ..tree_format cimport Kind, float_bits, split_code
-from .cuts cimport LABEL_BITS, LABEL_MASK, CutSearch, Tag
+from .cuts cimport CutSearch, label_of, make_tag, weight_of
 from .grower cimport Grower, Node
+from .node_splits cimport count_merged, fetch_neighbours, place_threshold
+from .rows cimport Rows
 from .splitter cimport Span, Splitter
 
 
 cdef struct Written:
+    # One tree, in a single allocation that starts with `weights`.
+    double* weights
+    double* extras
     int32_t* codes
     uint32_t* payload
     int32_t* labels
-    double* weights
-    double* extras
-    Py_ssize_t n_entries
+    Py_ssize_t n_nodes, n_entries, n_extras
     bint survives_cast
 
 
@@ -33,6 +37,7 @@ cdef class Planting(Job):
     """
 
     cdef Ranks ranks
+    cdef Rows source
     cdef const int32_t[::1] labels
     cdef const int32_t[:, ::1] classes_of
     cdef const double[::1] weights
@@ -40,54 +45,101 @@ cdef class Planting(Job):
     cdef Bootstrap bootstrap
     cdef bint weighted, whole, rebalance, alone
     cdef Py_ssize_t n_classes
-    cdef object class_counts, rules, finish
-    cdef list growers, trees
+    cdef object class_counts, rules, advance
+    cdef list growers
+    cdef void** hands  # the growers, for use without the GIL
+    cdef Written* trees
 
     def __init__(self, Ranks ranks, labels, classes_of, class_counts, weights, bint whole,
                  Bootstrap bootstrap, bint rebalance, rules):
         self.ranks, self.labels, self.classes_of, self.rules = ranks, labels, classes_of, rules
         self.class_counts, self.n_classes = class_counts, sum(class_counts)
         self.weights, self.weighted, self.whole = weights, weights is not None, whole
+        self.source = None if ranks.source is None else Rows(ranks.source)
         self.bootstrap, self.rebalance = bootstrap, rebalance
 
-    def grow(self, seeds, finish):
-        """Return finish(codes, payload, labels, weights, extras, survives_cast) for each tree."""
-        cdef Py_ssize_t index, n_trees = len(seeds)
-        self.seeds, self.finish, self.trees = seeds, finish, [None] * n_trees
-        self.growers, self.alone = [None] * thread_count(), n_trees < thread_count()
-        with nogil:
-            if self.alone:
-                for index in range(n_trees):
-                    self.chunk(index, 0)
-            else:
-                self.run(n_trees)
-        self.growers = None
-        return self.trees
+    def grow(self, seeds, advance):
+        """Return the trees' arrays end to end. `advance(1)`, if given, follows each tree."""
+        cdef Py_ssize_t index, n_trees = len(seeds), threads = thread_count()
+        self.seeds, self.advance, self.alone = seeds, advance, n_trees < threads
+        self.growers = [self.new_grower(threads)] if self.alone else [
+            self.new_grower(1) for _ in range(threads)
+        ]
+        self.trees = <Written*>zeros(n_trees * pieces(sizeof(Written), sizeof(double)))
+        self.hands = <void**>allocate(threads, sizeof(void*))
+        try:
+            for index, grower in enumerate(self.growers):
+                self.hands[index] = <void*>grower
+            with nogil:
+                if self.alone:
+                    for index in range(n_trees):
+                        self.chunk(index, 0)
+                else:
+                    self.run(n_trees)
+            self.growers = None
+            return self.collected(n_trees)
+        finally:
+            for index in range(n_trees):
+                free(self.trees[index].weights)
+            free(self.trees)
+            free(self.hands)
 
-    cdef Grower grower_for(self, int worker):
-        if self.growers[worker] is None:
-            rules = self.rules
-            splitters = [
-                Splitter(
-                    self.ranks,
-                    CutSearch(rules.entropy, self.classes_of, self.class_counts, rules.min_leaf),
-                    rules.at_random, rules.directions,
-                )
-                for _ in range(len(self.growers) if self.alone else 1)
-            ]
-            self.growers[worker] = Grower(splitters, rules)
-        return self.growers[worker]
+    cdef Grower new_grower(self, Py_ssize_t n_threads):
+        rules = self.rules
+        return Grower([
+            Splitter(self.ranks,
+                     CutSearch(rules.entropy, self.classes_of, self.class_counts, rules.min_leaf),
+                     rules.at_random, rules.directions)
+            for _ in range(n_threads)
+        ], rules)
+
+    cdef dict collected(self, Py_ssize_t n_trees):
+        cdef int64_t[:, ::1] sizes = np.empty((n_trees, 3), np.int64)
+        cdef uint8_t[::1] survives_cast = np.empty(n_trees, np.uint8)
+        cdef Py_ssize_t index, nodes = 0, entries = 0, spare = 0
+        cdef Written* tree
+        for index in range(n_trees):
+            tree = self.trees + index
+            sizes[index, 0], sizes[index, 1] = tree.n_nodes, tree.n_entries
+            sizes[index, 2], survives_cast[index] = tree.n_extras, tree.survives_cast
+            nodes, entries = nodes + tree.n_nodes, entries + tree.n_entries
+            spare += tree.n_extras
+        cdef int32_t[::1] codes = np.empty(nodes, np.int32), labels = np.empty(entries, np.int32)
+        cdef uint32_t[::1] payload = np.empty(nodes, np.uint32)
+        cdef double[::1] weights = np.empty(entries), extras = np.empty(spare)
+        nodes = entries = spare = 0
+        for index in range(n_trees):
+            tree = self.trees + index
+            memcpy(&codes[nodes], tree.codes, tree.n_nodes * sizeof(int32_t))
+            memcpy(&payload[nodes], tree.payload, tree.n_nodes * sizeof(uint32_t))
+            memcpy(&labels[entries], tree.labels, tree.n_entries * sizeof(int32_t))
+            memcpy(&weights[entries], tree.weights, tree.n_entries * sizeof(double))
+            if tree.n_extras:
+                memcpy(&extras[spare], tree.extras, tree.n_extras * sizeof(double))
+            nodes, entries = nodes + tree.n_nodes, entries + tree.n_entries
+            spare += tree.n_extras
+            free(tree.weights)
+            tree.weights = NULL
+        return {
+            "codes": codes.base, "payload": payload.base, "labels": labels.base,
+            "weights": weights.base, "extras": extras.base, "sizes": sizes.base,
+            "survives_cast": survives_cast.base.view(bool),
+        }
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef double* balanced = <double*>allocate(self.ranks.n * self.rebalance, sizeof(double))
+        cdef Py_ssize_t n_balanced = self.ranks.n * self.rebalance
+        cdef double* balanced = <double*>allocate(n_balanced + self.n_classes, sizeof(double))
         try:
-            with gil:
-                grower = self.grower_for(worker)
-                with nogil:
-                    self.plant(grower, self.seeds[index], balanced)
-                self.trees[index] = self.finish(*self.stored(grower))
+            self.plant(<Grower>self.hands[worker], self.seeds[index], balanced)
+            self.trees[index].survives_cast = self.place_thresholds(<Grower>self.hands[worker])
+            memset(balanced + n_balanced, 0, self.n_classes * sizeof(double))
+            self.reserve(<Grower>self.hands[worker], self.trees + index)
+            self.write(<Grower>self.hands[worker], self.trees + index, balanced + n_balanced)
         finally:
             free(balanced)
+        if self.advance is not None:
+            with gil:
+                self.advance(1)
         return 0
 
     cdef int plant(self, Grower grower, uint32_t seed, double* balanced) except -1 nogil:
@@ -107,9 +159,7 @@ cdef class Planting(Job):
                 else self.weights[i] if self.weighted else 1
             )
             grower.rows[0][n_rows] = i
-            grower.tags[0][n_rows] = self.labels[i] | (
-                0 if fractional else <Tag><long long>weight << LABEL_BITS
-            )
+            grower.tags[0][n_rows] = make_tag(self.labels[i], 0 if fractional else <long long>weight)
             n_rows, total = n_rows + (weight > 0), total + weight
         return grower.grow(n_rows, fractional, total, seed, self.alone)
 
@@ -131,33 +181,45 @@ cdef class Planting(Job):
         free(totals)
         return 0
 
-    cdef tuple stored(self, Grower grower):
-        cdef Py_ssize_t n_nodes = grower.n_nodes, n_extras = 0, room = 0, at
+    cdef bint place_thresholds(self, Grower grower) noexcept nogil:
+        """Return whether the tree would work as well on X rounded to float32."""
+        # Any large data set has a few neighbours that float32 happens to merge. More than that,
+        # and the feature needs float64.
+        cdef Py_ssize_t at, allowed = min(8, self.ranks.n // 16)
+        cdef bint survives_cast = True
         cdef Node* node
-        for at in range(n_nodes):
+        for at in range(grower.n_nodes):
+            node = grower.nodes + min(at + 16, grower.n_nodes - 1)
+            if node.left:
+                fetch_neighbours(self.ranks, self.source, &node.rule)
+            node = grower.nodes + at
+            if node.left and node.rule.kind != Kind.SUBSET:
+                place_threshold(self.ranks, self.source, &node.rule)
+                if node.rule.kind == Kind.WIDE and survives_cast:
+                    survives_cast = count_merged(self.ranks, self.source, &node.rule) <= allowed
+        return survives_cast
+
+    cdef int reserve(self, Grower grower, Written* out) except -1 nogil:
+        cdef Py_ssize_t room = 1, at
+        cdef Node* node
+        out.n_nodes = grower.n_nodes
+        for at in range(out.n_nodes):
             node = grower.nodes + at
             if not node.left:
                 room += min(node.count * self.classes_of.shape[1], self.n_classes)
             elif node.rule.kind != Kind.NARROW:
-                n_extras += 1 + node.rule.n_codes
-        cdef int32_t[::1] codes = np.empty(n_nodes, np.int32), labels = np.empty(room + 1, np.int32)
-        cdef uint32_t[::1] payload = np.zeros(n_nodes, np.uint32)
-        cdef double[::1] weights = np.empty(room + 1), extras = np.empty(n_extras + 1)
-        cdef double[::1] totals = np.zeros(self.n_classes)
-        cdef Written out = Written(&codes[0], &payload[0], &labels[0], &weights[0], &extras[0], 0,
-                                   True)
-        with nogil:
-            self.write(grower, &out, &totals[0])
-        return (
-            codes.base, payload.base, labels.base[:out.n_entries].copy(),
-            weights.base[:out.n_entries].copy(), extras.base[:n_extras], out.survives_cast,
-        )
+                out.n_extras += 1 + node.rule.n_codes
+        out.weights = <double*>allocate(3 * room + 2 * (out.n_extras + out.n_nodes), 4)
+        out.extras = out.weights + room
+        out.codes = <int32_t*>(out.extras + out.n_extras)
+        out.payload, out.labels = <uint32_t*>out.codes + out.n_nodes, out.codes + 2 * out.n_nodes
+        return 0
 
     cdef void write(self, Grower grower, Written* out, double* totals) noexcept nogil:
         cdef int32_t* stack = grower.hands.stack
         cdef Py_ssize_t height = 1, at = 0, i
         cdef double* extras = out.extras
-        cdef const Node* node
+        cdef Node* node
         stack[0] = 0
         while height:
             height -= 1
@@ -168,17 +230,12 @@ cdef class Planting(Job):
                 at += 1
                 continue
             out.codes[at] = split_code(node.rule.feature, node.rule.kind, node.rule.missing_left)
-            if node.rule.kind == Kind.NARROW:
-                out.payload[at] = float_bits(node.rule.threshold)
-            else:
+            out.payload[at] = float_bits(node.rule.threshold) * (node.rule.kind == Kind.NARROW)
+            if node.rule.kind != Kind.NARROW:
                 extras[0] = node.rule.threshold if node.rule.kind == Kind.WIDE else node.rule.n_codes
                 for i in range(node.rule.n_codes):
                     extras[1 + i] = node.rule.codes[i]
                 extras += 1 + node.rule.n_codes
-                # Any large data set has a few neighbours that float32 happens to merge. More than
-                # that, and the feature needs float64.
-                if node.rule.merged > min(8, grower.nodes[0].count // 16):
-                    out.survives_cast = False
             stack[height], stack[height + 1] = node.left + 1, node.left
             height, at = height + 2, at + 1
 
@@ -187,13 +244,27 @@ cdef class Planting(Job):
     ) noexcept nogil:
         cdef int32_t* labels = out.labels + out.n_entries
         cdef Py_ssize_t i, output, count = 0, k
+        cdef int64_t whole = 0
+        if self.classes_of.shape[1] == 1 and not grower.fractional:
+            for i in range(leaf.count):
+                whole += weight_of(leaf.tags[i])
+                count |= label_of(leaf.tags[i] ^ leaf.tags[0])
+            if not count:
+                # Two classes are never renumbered, which saves a trip to memory.
+                labels[0] = (
+                    label_of(leaf.tags[0]) if self.n_classes == 2 else self.labels[leaf.rows[0]]
+                )
+                out.weights[out.n_entries] = whole
+                out.n_entries += 1
+                return 1
+            count = 0
         for i in range(leaf.count):
             for output in range(self.classes_of.shape[1]):
-                k = labels[count] = self.classes_of[leaf.tags[i] & LABEL_MASK, output]
+                k = labels[count] = self.classes_of[self.labels[leaf.rows[i]], output]
                 count += totals[k] == 0
                 totals[k] += (
                     grower.fractional[leaf.rows[i]] if grower.fractional
-                    else leaf.tags[i] >> LABEL_BITS
+                    else weight_of(leaf.tags[i])
                 )
         for i in range(count):
             out.weights[out.n_entries + i], totals[labels[i]] = totals[labels[i]], 0

@@ -36,11 +36,13 @@ enum { DOUBLES = 8, TILE_VECTORS = 4 };
 #define X86(name) _mm512_##name
 #define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
 #define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #elif defined(__AVX2__)
 enum { DOUBLES = 4, TILE_VECTORS = 2 };
 #define X86(name) _mm256_##name
 #define ZIP_LOW 0, 4, 1, 5
 #define ZIP_HIGH 2, 6, 3, 7
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
 #else
 enum { DOUBLES = 2, TILE_VECTORS = 2 };
 #if defined(__x86_64__)
@@ -48,6 +50,7 @@ enum { DOUBLES = 2, TILE_VECTORS = 2 };
 #endif
 #define ZIP_LOW 0, 2
 #define ZIP_HIGH 1, 3
+#define ODD_LANES 1, 3, 5, 7
 #endif
 enum { FLOATS = 2 * DOUBLES, TILE_ROWS = 6 };
 
@@ -61,6 +64,7 @@ VECTOR(vint, int32_t, 8 * DOUBLES);
 VECTOR(vuint, uint32_t, 8 * DOUBLES);
 VECTOR(half_vfloat, float, 4 * DOUBLES);
 VECTOR(half_vint, int32_t, 4 * DOUBLES);
+typedef uint16_t unaligned_uint16 __attribute__((aligned(1), may_alias));
 typedef uint32_t unaligned_uint32 __attribute__((aligned(1), may_alias));
 
 #define INLINE static inline __attribute__((always_inline))
@@ -204,6 +208,45 @@ INLINE double lane_sum(vdouble a) { return a[0] + a[1]; }
 INLINE double lane_max(vdouble a) { return a[0] > a[1] ? a[0] : a[1]; }
 #endif
 #endif
+
+/* append_ints and append_longs write the lanes whose bits are set side by side, and nothing
+ * after them. Bits beyond the vector's lanes must be clear. */
+#if defined(__AVX512F__)
+INLINE void append_ints(int32_t *out, vint a, unsigned bits) {
+    _mm512_mask_storeu_epi32(out, _pext_u32(bits, bits),
+                             _mm512_mask_compress_epi32((__m512i)a, bits, (__m512i)a));
+}
+INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) {
+    _mm512_mask_storeu_epi64(out, _pext_u32(bits, bits),
+                             _mm512_mask_compress_epi64((__m512i)a, bits, (__m512i)a));
+}
+#elif defined(__AVX2__)
+INLINE void append_ints(int32_t *out, vint a, unsigned bits) {
+    uint64_t bytes = _pdep_u64(bits, 0x0101010101010101) * 255;
+    __m256i lanes = _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(_pext_u64(0x8786858483828180, bytes)));
+    _mm256_maskstore_epi32(out, lanes, _mm256_permutevar8x32_epi32((__m256i)a, lanes));
+}
+INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) {
+    append_ints((int32_t *)out, (vint)a, _pdep_u32(bits, 0x55) * 3);
+}
+#else
+#define APPEND(type, lanes) \
+    type spare; \
+    for (int i = 0; i < lanes; out += bits >> i++ & 1) *(bits >> i ? out : &spare) = a[i]
+INLINE void append_ints(int32_t *out, vint a, unsigned bits) { APPEND(int32_t, FLOATS); }
+INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) { APPEND(uint64_t, DOUBLES); }
+#endif
+
+/* The upper halves of the lanes of two vectors of 64-bit numbers. */
+INLINE vint upper_halves(vlong a, vlong b) {
+    return __builtin_shufflevector((vint)a, (vint)b, ODD_LANES);
+}
+INLINE vint shift_down_int(vint a, int n) { return (vint)((vuint)a >> n); }
+INLINE vint lane_numbers_int(void) {
+    vint v = {0};
+    for (int i = 0; i < FLOATS; i++) v[i] = i;
+    return v;
+}
 INLINE vdouble last_lane(vdouble a) { return splat(a[DOUBLES - 1]); }
 
 #endif

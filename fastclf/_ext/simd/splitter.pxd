@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
 from ..ranks cimport Ranks
@@ -27,6 +28,7 @@ cdef struct Category:
     int32_t key
 
 
+@cython.final
 cdef class Splitter:
     cdef Ranks ranks
     cdef CutSearch cuts
@@ -44,6 +46,7 @@ cdef class Splitter:
 
     cdef bint begin(self, Span node) noexcept nogil
     cdef void forget(self) noexcept nogil
+    cdef uint64_t worth_trying(self, const int32_t* features, Py_ssize_t count) noexcept nogil
     cdef int try_feature(self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil
     cdef void gather(self, Span node, Py_ssize_t feature) noexcept nogil
     cdef void order_categories(self, Span node, Py_ssize_t ordering,

@@ -1,26 +1,31 @@
 """Turns a feature into keys for the cut search: dense or sparse, with NaN, categories or chance."""
 
+cimport cython
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
 
 from ..draws cimport draw_bits, draw_fraction, scramble
 from ..memory cimport allocate, zeros
-from ..ranks cimport MISSING, Column, Ranks
-from .cuts cimport KEY_PADDING, LABEL_BITS, LABEL_MASK, Cut, CutSearch, Items, Tag
-from .vectors cimport unaligned_uint32
+from ..ranks cimport MISSING, Ranks
+from .cuts cimport PADDING, Cut, CutSearch, Items, Tag, weight_of
+from .vectors cimport prefetch, unaligned_uint16, unaligned_uint32
+
+cdef enum:
+    CACHE_BYTES = 500_000
 
 
+@cython.final
 cdef class Splitter:
     """Tries features on a node and keeps the best `choice`. The earlier trial wins a tie."""
 
     def __init__(self, Ranks ranks, CutSearch cuts, bint at_random, directions):
         cdef Py_ssize_t j
         self.ranks, self.cuts, self.at_random, self.directions = ranks, cuts, at_random, directions
-        self.keys = <int32_t*>allocate(ranks.n + 2 * KEY_PADDING, sizeof(int32_t))
-        self.spare_keys = <int32_t*>allocate(ranks.n + KEY_PADDING, sizeof(int32_t))
-        self.tags = <Tag*>allocate((ranks.n + 2 * KEY_PADDING) * ranks.sparse, sizeof(Tag))
+        self.keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
+        self.spare_keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
+        self.tags = <Tag*>allocate((ranks.n + PADDING) * ranks.sparse, sizeof(Tag))
         for j in range(ranks.d):
             if ranks.columns[j].categorical:
                 self.most_categories = max(self.most_categories, ranks.columns[j].n_levels)
@@ -39,15 +44,26 @@ cdef class Splitter:
     cdef bint begin(self, Span node) noexcept nogil:
         """Take up a node, and return whether it is impure."""
         self.forget()
-        return self.cuts.begin(node.tags, node.count)
+        return self.cuts.begin(<Tag*>node.tags, node.count)
 
     cdef void forget(self) noexcept nogil:
         self.cuts.best = Cut(-INFINITY, 0, -1)
         self.choice.score, self.choice.feature = -INFINITY, -1
 
+    cdef uint64_t worth_trying(self, const int32_t* features, Py_ssize_t count) noexcept nogil:
+        """Return a bit for each of up to 64 features that is not all zeros, and start loading it."""
+        cdef Py_ssize_t i, first
+        cdef uint64_t found = 0
+        if not self.ranks.sparse:
+            return ~0ULL >> (64 - count)
+        for i in range(count):
+            first = self.ranks.starts[features[i]]
+            found |= <uint64_t>(self.ranks.starts[features[i] + 1] > first) << i
+            prefetch(self.ranks.rows + first)
+        return found
+
     cdef int try_feature(self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil:
         """Return whether the feature varies in the node. `stream` seeds any random choice."""
-        self.cuts.direction = self.directions[feature]
         if self.ranks.sparse:
             return try_sparse(self, node, feature, stream)
         self.gather(node, feature)
@@ -82,9 +98,16 @@ cdef class Splitter:
                 if 0 <= place < node.count:
                     keys[place] = self.ranks.keys[at]
             return
-        cdef uint32_t mask = 0xFFFFFFFFU >> (32 - 8 * width)
-        for i in range(node.count):
-            keys[i] = (<const unaligned_uint32*>(column + node.rows[i] * width))[0] & mask
+        cdef Py_ssize_t step = width
+        if self.ranks.by_rows and node.count * (self.ranks.row_size + 64) < CACHE_BYTES:
+            column = self.ranks.by_rows + self.ranks.columns[feature].offset
+            step = self.ranks.row_size
+        if step == 1:
+            look_up(1, 1, column, node, keys)
+        elif step == 2:
+            look_up(2, 2, column, node, keys)
+        elif step > 2:
+            look_up(width, step, column, node, keys)
 
     cdef void order_categories(
         self, Span node, Py_ssize_t ordering, uint64_t stream
@@ -102,15 +125,13 @@ cdef class Splitter:
             key, tag = self.keys[i], node.tags[i]
             if not weights[2 * key]:
                 self.categories[count].key, count = key, count + 1
-            weights[2 * key] += tag >> LABEL_BITS
+            weights[2 * key] += weight_of(tag)
             for output in range(self.cuts.n_outputs):
-                weights[2 * key + 1] += (tag >> LABEL_BITS) * (
-                    self.cuts.plane_of[self.cuts.classes_of[tag & LABEL_MASK, output]] == ordering
-                )
+                weights[2 * key + 1] += weight_of(tag) * (self.cuts.plane(tag, output) == ordering)
         for i in range(count):
             key = self.categories[i].key
             self.categories[i].share = (
-                scramble(stream + key) if self.at_random
+                scramble(scramble(stream) + key) if self.at_random
                 else weights[2 * key + 1] / weights[2 * key]
             )
             weights[2 * key] = weights[2 * key + 1] = 0
@@ -122,6 +143,30 @@ cdef class Splitter:
         self.n_categories = count
 
 
+cdef inline void look_up(
+    int width, Py_ssize_t step, const uint8_t* column, Span node, int32_t* keys
+) noexcept nogil:
+    # Whole groups of eight, repeating the last row, so that few rows need no loop of their own.
+    cdef Py_ssize_t group, i, whole = node.count >> 3
+    cdef const int32_t* rows = node.rows
+    for group in range(whole):
+        for i in range(8):
+            keys[i] = key_at(width, step, column, rows[i])
+        keys, rows = keys + 8, rows + 8
+    for i in range(8):
+        keys[i] = key_at(width, step, column, rows[min(i, (node.count & 7) - 1)])
+
+
+cdef inline int32_t key_at(
+    int width, Py_ssize_t step, const uint8_t* column, Py_ssize_t row
+) noexcept nogil:
+    if step == 1:
+        return column[row]
+    if step == 2:
+        return (<const unaligned_uint16*>column)[row]
+    return (<const unaligned_uint32*>(column + row * step))[0] & 0xFFFFFFFFU >> (32 - 8 * width)
+
+
 cdef int by_share(const void* first, const void* second) noexcept nogil:
     cdef Category a = (<const Category*>first)[0], b = (<const Category*>second)[0]
     return (a.share > b.share) - (a.share < b.share) if a.share != b.share else a.key - b.key
@@ -130,7 +175,7 @@ cdef int by_share(const void* first, const void* second) noexcept nogil:
 cdef inline int attempt(
     Splitter self, Items items, Py_ssize_t feature, bint offset, bint open_ended
 ) except -1 nogil:
-    self.cuts.trial += 1
+    self.cuts.trial, self.cuts.direction = self.cuts.trial + 1, self.directions[feature]
     cdef bint varies = self.cuts.search(items, offset, open_ended)
     if won(self):
         self.choice = Choice(self.cuts.best.score, feature, self.cuts.best.key, False, NAN, 0, 0)
@@ -205,23 +250,24 @@ cdef int try_at_random(
 cdef Py_ssize_t stored_entries(Splitter self, Span node, Py_ssize_t feature) noexcept nogil:
     """List the column's entries in the node, from whichever of the two is shorter."""
     cdef Py_ssize_t at = self.ranks.starts[feature], stop = self.ranks.starts[feature + 1]
-    cdef Py_ssize_t count = 0, i, size, half
+    cdef Py_ssize_t count = 0, i, size, half, found
     cdef const int32_t* rows = self.ranks.rows
     cdef int32_t* places = self.spare_keys
     if stop - at < 16 * node.count:
         for i in range(at, stop):
-            places[count], self.keys[count] = self.place_of[rows[i]] - node.start, self.ranks.keys[i]
+            places[count], self.keys[count] = self.place_of[rows[i]] - node.start, i - at
             count += <size_t>places[count] < <size_t>node.count
     else:
+        found = at
         for i in range(node.count):  # both are in rising order
-            size = stop - at
+            size = stop - found
             while size > 1:
                 half = size // 2
-                at, size = at + half * (rows[at + half] <= node.rows[i]), size - half
-            places[count], self.keys[count] = i, self.ranks.keys[at]
-            count += rows[at] == node.rows[i]
+                found, size = found + half * (rows[found + half] <= node.rows[i]), size - half
+            places[count], self.keys[count] = i, found - at
+            count += rows[found] == node.rows[i]
     for i in range(count):
-        self.tags[i] = node.tags[places[i]]
+        self.keys[i], self.tags[i] = self.ranks.keys[at + self.keys[i]], node.tags[places[i]]
     return count
 
 

@@ -1,5 +1,5 @@
 # Cython takes the vector types for scalars, so `a * b + c` passes through to the C compiler.
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 cdef extern from "simd.h" nogil:
     enum:
@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
     ctypedef float vfloat
     ctypedef int32_t vint
     ctypedef int64_t vlong
+    ctypedef unsigned short unaligned_uint16
     ctypedef uint32_t unaligned_uint32
 
     vdouble splat(double)
@@ -19,11 +20,16 @@ cdef extern from "simd.h" nogil:
     vint splat_int(int32_t)
     vlong splat_long(int64_t)
     vdouble lane_numbers()
+    vint lane_numbers_int()
 
     vlong bits_of(vdouble)
     vdouble from_bits(vlong)
     vlong shift_up(vlong, int)
     vlong shift_down(vlong, int)
+    vint shift_down_int(vint, int)
+    vint upper_halves(vlong, vlong)
+    void append_ints(int32_t*, vint, unsigned)
+    void append_longs(uint64_t*, vlong, unsigned)
     vfloat add_to_exponent(vfloat, vfloat)
     vdouble load_floats(const float*)
     vdouble load_ints(const int32_t*)

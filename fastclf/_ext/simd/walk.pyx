@@ -6,17 +6,17 @@ ones, each row goes down many trees at once.
 """
 
 cimport numpy as cnp
-from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, isnan
+from libc.math cimport isnan
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from ..memory cimport allocate, clamp, pieces
+from ..memory cimport allocate, clamp, pieces, round_up
 from ..pool cimport Job, poll, thread_count
-from ..tree_format cimport Kind, feature_of, float_bits, kind_of, missing_goes_left
-from ..walk_layout cimport LOOK_UP, Detail, Layout, LongStep, Step
+from ..tree_format cimport Kind, feature_of, kind_of, missing_goes_left
+from ..walk_layout cimport LOOK_UP, Detail, Layout, LongStep, Step, key_of, stop_key
 from .rows cimport Rows
+from .vectors cimport prefetch
 
 cnp.import_array()
 
@@ -32,21 +32,22 @@ cdef enum Output:
 SHARES, BEST, LEAVES = MEAN_SHARES, BEST_CLASS, LEAF_NUMBERS
 
 cdef enum:
-    STRIDE = 3
+    GROUP = 8
+    STRIDE = 4
     FEW_ROWS = 24
 
 
 cdef struct Walker:
+    const uint32_t* x  # its row's keys
     uint32_t at
-    uint32_t x  # where its row starts among the converted values
+    uint32_t owner
 
 
 cdef struct Work:
-    float* values
+    uint32_t* keys
     Py_ssize_t width  # of a converted row
-    bint doubled  # each column is held twice, with NaN as the lowest and as the highest value
+    bint doubled  # each row is held twice, with NaN as the lowest and as the highest key
     Walker* walkers
-    uint32_t* owners
     uint32_t* stops
     int32_t* open_rows
     double* sums
@@ -54,35 +55,34 @@ cdef struct Work:
 
 
 cdef inline void descend(
-    const AnyStep* steps, int shift, bint doubled, Work* work, Py_ssize_t count
+    const AnyStep* steps, int shift, Work* work, Py_ssize_t count
 ) noexcept nogil:
     """Move walkers until each is at a stop, which is written to stops[owner]."""
-    cdef uint64_t mask = (1ULL << shift) - 1, link
-    cdef const float* values = work.values
+    cdef uint64_t mask = (1ULL << shift - 1 + work.doubled) - 1, link
     cdef Walker* walkers = work.walkers
-    cdef uint32_t* owners = work.owners
     cdef uint32_t* stops = work.stops
-    cdef Py_ssize_t i, kept, _
-    cdef uint64_t at, x
-    cdef uint32_t owner
+    cdef const Walker* group
+    cdef uint64_t at[GROUP]
+    at[GROUP - 1] = 0
+    cdef Py_ssize_t g, i, kept, _
     while count:
-        for _ in range(STRIDE - 1):
-            for i in range(count):
-                at, x = walkers[i].at, walkers[i].x
-                link = steps[at].link
-                walkers[i].at = at + (link >> shift) + (
-                    values[x + ((link & mask) >> (not doubled))] > steps[at].threshold
-                )
+        for i in range(GROUP - 1):  # the last group is made up with walkers that will be dropped
+            walkers[count + i] = walkers[count - 1]
         kept = 0
-        for i in range(count):
-            at, x, owner = walkers[i].at, walkers[i].x, owners[i]
-            link = steps[at].link
-            stops[owner] = at
-            at += (link >> shift) + (values[x + ((link & mask) >> (not doubled))]
-                                     > steps[at].threshold)
-            walkers[kept], owners[kept] = Walker(at, x), owner
-            kept += link != 0
-        count = kept
+        for g in range(pieces(count, GROUP)):
+            group = walkers + g * GROUP
+            for i in range(GROUP):
+                at[i] = group[i].at
+            for _ in range(STRIDE):
+                for i in range(GROUP):
+                    link = steps[at[i]].link
+                    at[i] += (link >> shift) + (steps[at[i]].threshold < group[i].x[link & mask])
+            for i in range(GROUP):
+                stops[group[i].owner] = at[i]
+                walkers[kept] = group[i]
+                walkers[kept].at = at[i]
+                kept += steps[at[i]].link != 0
+        count = kept - (steps[at[GROUP - 1]].link != 0) * (round_up(count, GROUP) - count)
 
 
 cdef class Walk(Job):
@@ -98,22 +98,23 @@ cdef class Walk(Job):
         cdef Py_ssize_t start = index * self.block, count = min(self.block, self.X.n - start), i
         cdef Py_ssize_t rows = count if self.by_tree else 1, classes = self.trees.n_classes
         cdef Py_ssize_t most = count if self.by_tree else self.trees.n_trees
-        cdef Py_ssize_t columns = self.trees.used.shape[0] + 1
         cdef Py_ssize_t room = 0 if self.X.sparse else self.X.d
+        cdef Py_ssize_t widest = (1 << self.trees.shift) + 1
         cdef Work work
-        work.sums = <double*>allocate(rows * (classes + columns) + room + 3 * most, 8)
+        work.sums = <double*>allocate(rows * (classes + widest // 2 + 1) + room + 3 * most
+                                      + 2 * GROUP, sizeof(double))
         work.buffer = work.sums + rows * classes
         work.walkers = <Walker*>(work.buffer + room)
-        work.values = <float*>(work.walkers + most)
-        work.owners = <uint32_t*>(work.values + 2 * rows * columns)
-        work.stops = work.owners + most
+        work.stops = <uint32_t*>(work.walkers + most + GROUP)
         work.open_rows = <int32_t*>(work.stops + most)
+        work.keys = <uint32_t*>(work.open_rows + most)
         try:
             if self.by_tree:
                 self.convert(&work, start, count)
                 self.tree_by_tree(&work, start, count)
             else:
-                memset(work.values, 0, columns * sizeof(float))
+                for i in range(self.trees.used.shape[0] + 1 if self.X.sparse else 0):
+                    work.keys[i] = key_of(0)
                 for i in range(start, start + count):
                     self.convert(&work, i, 1)
                     self.all_trees(&work, i)
@@ -122,41 +123,42 @@ cdef class Walk(Job):
         return 0
 
     cdef void convert(self, Work* work, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t n_used = self.trees.used.shape[0], i, j, at, n_missing = 0
-        cdef const int32_t* used = &self.trees.used[0] if n_used else NULL
-        cdef float* values = work.values
-        cdef const double* x
-        cdef float value
-        work.width, work.doubled = n_used + 1, False
+        cdef Py_ssize_t at, half = 1 << self.trees.shift - 1
+        work.width, work.doubled = self.trees.used.shape[0] + 1, False
         if self.X.sparse:
             for at in range(self.X.indptr[start], self.X.indptr[start + 1]):
-                values[self.trees.column_of[self.X.indices[at]]] = narrowed(self.X.values[at])
-            return
+                work.keys[self.trees.column_of[self.X.indices[at]]] = key_of(self.X.values[at])
+        elif self.write_keys(work, start, count, work.keys, 0):
+            work.width, work.doubled = work.width + half, True
+            self.write_keys(work, start, count, work.keys, 0)
+            self.write_keys(work, start, count, work.keys + half, stop_key(0))
+
+    cdef bint write_keys(
+        self, Work* work, Py_ssize_t start, Py_ssize_t count, uint32_t* keys, uint32_t if_missing
+    ) noexcept nogil:
+        """Write dense rows' keys, and return whether any of them is 0, as only a NaN's can be."""
+        cdef Py_ssize_t n_used = self.trees.used.shape[0], i, j
+        cdef const int32_t* used = &self.trees.used[0] if n_used else NULL
+        cdef const double* x
+        cdef uint32_t lowest = 1
         for i in range(count):
-            x, values = self.X.block(start + i, 1, work.buffer), work.values + i * work.width
-            values[0], values = 0, values + 1
+            x, keys[0] = self.X.block(start + i, 1, work.buffer), 0
             if n_used == self.X.d:
                 for j in range(n_used):
-                    values[j] = narrowed(x[j])
+                    keys[1 + j] = key_or(x[j], if_missing)
             else:
                 for j in range(n_used):
-                    values[j] = narrowed(x[used[j]])
-        for at in range(count * work.width):
-            n_missing += work.values[at] != work.values[at]
-        if n_missing:
-            for at in range(count * work.width - 1, -1, -1):
-                value = work.values[at]
-                work.values[2 * at] = -INFINITY if value != value else value
-                work.values[2 * at + 1] = INFINITY if value != value else value
-            work.width, work.doubled = 2 * work.width, True
+                    keys[1 + j] = key_or(x[used[j]], if_missing)
+            for j in range(n_used):
+                lowest = min(lowest, keys[1 + j])
+            keys += work.width
+        return not lowest
 
     cdef inline void walk(self, Work* work, Py_ssize_t count) noexcept nogil:
         if self.trees.long_links:
-            descend(<const LongStep*>self.trees.steps, self.trees.shift, work.doubled, work, count)
-        elif work.doubled:
-            descend(<const Step*>self.trees.steps, self.trees.shift, True, work, count)
+            descend(<const LongStep*>self.trees.steps, self.trees.shift, work, count)
         else:
-            descend(<const Step*>self.trees.steps, self.trees.shift, False, work, count)
+            descend(<const Step*>self.trees.steps, self.trees.shift, work, count)
 
     cdef void reach_leaves(
         self, Work* work, Py_ssize_t count, Py_ssize_t start, const int32_t* rows
@@ -171,15 +173,15 @@ cdef class Walk(Job):
                 detail, row = self.trees.details + work.stops[i], rows[i] if rows else 0
                 if self.mark(work.stops[i]) == LOOK_UP and detail.code >= 0:
                     work.walkers[waiting] = Walker(
-                        work.stops[i] + detail.node + self.goes_right(detail, start + row),
-                        row * work.width,
+                        work.keys + row * work.width,
+                        work.stops[i] + detail.node + self.goes_right(detail, start + row), i,
                     )
-                    work.owners[waiting], waiting = i, waiting + 1
+                    waiting += 1
 
     cdef inline uint32_t mark(self, uint32_t at) noexcept nogil:
         if self.trees.long_links:
-            return float_bits((<const LongStep*>self.trees.steps)[at].threshold) & LOOK_UP
-        return float_bits((<const Step*>self.trees.steps)[at].threshold) & LOOK_UP
+            return (<const LongStep*>self.trees.steps)[at].threshold & LOOK_UP
+        return (<const Step*>self.trees.steps)[at].threshold & LOOK_UP
 
     cdef bint goes_right(self, const Detail* split, Py_ssize_t row) noexcept nogil:
         cdef const double* extra = &self.trees.extras[split.first]
@@ -242,8 +244,9 @@ cdef class Walk(Job):
                     row, rows[n_open] = start + i, i
                     n_open += not self.skipped[tree * pieces(self.X.n, 8) + row // 8] >> row % 8 & 1
             for i in range(n_open):
-                work.walkers[i] = Walker(self.trees.roots[tree], rows[i] * work.width)
-                work.owners[i] = i
+                work.walkers[i] = Walker(work.keys + rows[i] * work.width, self.trees.roots[tree],
+                                         i)
+            self.fetch(min(tree + 1, n_trees - 1), n_open)
             self.reach_leaves(work, n_open, start, rows)
             if self.output == LEAF_NUMBERS:
                 for i in range(count):
@@ -259,13 +262,21 @@ cdef class Walk(Job):
             self.conclude(work.sums + i * classes, start + i)
         return 0
 
+    cdef inline void fetch(self, Py_ssize_t tree, Py_ssize_t n_rows) noexcept nogil:
+        """Start streaming a tree into cache, if this many rows will touch most of it anyway."""
+        cdef Py_ssize_t size = sizeof(LongStep) if self.trees.long_links else sizeof(Step), line
+        cdef Py_ssize_t first = self.trees.roots[tree] * size
+        cdef Py_ssize_t n_lines = pieces(self.trees.roots[tree + 1] * size - first, 64)
+        for line in range(n_lines if n_lines < 4 * n_rows else 0):
+            prefetch(<const char*>self.trees.steps + first + 64 * line)
+
     cdef void all_trees(self, Work* work, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t n_trees = self.trees.n_trees, done = 0, stop, tree, count, i
         memset(work.sums, 0, self.trees.n_classes * sizeof(double))
         while done < n_trees and (not done or self.undecided(work.sums, done)):
             stop, count = self.next_check(done), 0
             for tree in range(done, stop):
-                work.walkers[count], work.owners[count] = Walker(self.trees.roots[tree], 0), count
+                work.walkers[count] = Walker(work.keys, self.trees.roots[tree], count)
                 count += not (
                     self.skipped
                     and self.skipped[tree * pieces(self.X.n, 8) + row // 8] >> row % 8 & 1
@@ -282,7 +293,7 @@ cdef class Walk(Job):
         self.conclude(work.sums, row)
         for i in range(self.X.indptr[row] if self.X.sparse else 0,
                        self.X.indptr[row + 1] if self.X.sparse else 0):
-            work.values[self.trees.column_of[self.X.indices[i]]] = 0
+            work.keys[self.trees.column_of[self.X.indices[i]]] = key_of(0)
 
     cdef inline void conclude(self, const double* sums, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t k, best = 0, classes = self.trees.n_classes
@@ -295,11 +306,8 @@ cdef class Walk(Job):
             (<Py_ssize_t*>self.out)[row] = best
 
 
-cdef inline float narrowed(double value) noexcept nogil:
-    # Infinity is kept for missing values. NaN stays NaN.
-    cdef float narrow = <float>value
-    narrow = <float>FLT_MAX if narrow > <float>FLT_MAX else narrow
-    return -<float>FLT_MAX if narrow < -<float>FLT_MAX else narrow
+cdef inline uint32_t key_or(double value, uint32_t if_missing) noexcept nogil:
+    return if_missing if value != value else key_of(<float>value)
 
 
 def walk(Layout trees, X, Output output, cnp.ndarray skipped=None):
@@ -323,7 +331,7 @@ def walk(Layout trees, X, Output output, cnp.ndarray skipped=None):
     if skipped is not None:
         job.skipped = <const uint8_t*>skipped.data
     # Large blocks read each tree less often, but their rows and sums have to stay in cache.
-    job.block = clamp((1 << 19) // (4 * trees.used.shape[0] + 8 * trees.n_classes + 32), 32, 2048)
+    job.block = clamp((1 << 19) // (4 * trees.used.shape[0] + 8 * trees.n_classes + 32), 32, 8192)
     n_blocks = pieces(n, job.block if job.by_tree else 256)
     if n * trees.n_trees > 4000:
         n_blocks = pieces(n_blocks, thread_count()) * thread_count()
