@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -18,6 +18,35 @@ cdef inline int width_of(Py_ssize_t key) noexcept nogil:
     return 1 + (key >= 1 << 8) + (key >= 1 << 16) + (key >= 1 << 24)
 
 
+cdef int64_t[:, ::1] argsort_rows(const double[:, ::1] block):
+    # NumPy sorts integers four times faster than it argsorts. So each value's leading bits and its
+    # position are sorted as one integer, and insertion then mends what the lost bits would decide.
+    cdef Py_ssize_t n = block.shape[1], j, i, at, budget
+    cdef int64_t[:, ::1] order = np.empty((block.shape[0], n), np.int64)
+    cdef int64_t mask = (1 << (<object>n).bit_length()) - 1, bits, position
+    cdef const double* values
+    cdef int64_t* run
+    with nogil:
+        for j in range(block.shape[0]):
+            for i in range(n):
+                bits = (<const int64_t*>&block[j, 0])[i]
+                order[j, i] = (bits ^ (bits >> 63 & INT64_MAX)) & ~mask | i
+    order.base.sort(axis=1)
+    with nogil:
+        for j in range(block.shape[0]):
+            values, run, budget = &block[j, 0], &order[j, 0], 4 * n
+            for i in range(n):
+                position, at = run[i] & mask, i
+                while at and values[position] < values[run[at - 1]]:
+                    run[at], at, budget = run[at - 1], at - 1, budget - 1
+                run[at] = position
+                if budget < 0:
+                    with gil:
+                        order.base[j] = np.argsort(block[j])
+                    break
+    return order
+
+
 cdef class Ranks:
     """The keys of an n by d matrix. `source`, if given, is where thresholds read its values."""
 
@@ -30,13 +59,14 @@ cdef class Ranks:
         free(self.packed)
         free(self.by_rows)
 
-    def add_dense(self, Py_ssize_t first, const double[:, ::1] block, const int64_t[:, ::1] order,
+    def add_dense(self, Py_ssize_t first, const double[:, ::1] block,
                   const uint8_t[::1] categorical):
         """Rank columns from `first` on. `block` has a row for each, with -inf for NaN.
 
         A categorical column holds codes from 0 to under n, and their keys are those plus 1.
         """
         cdef Py_ssize_t j, i, n = self.n, total = 0, n_levels = 0
+        cdef const int64_t[:, ::1] order = argsort_rows(block)
         cdef int32_t[:, ::1] keys = np.empty((block.shape[0], n), np.int32)
         cdef Column* column
         cdef double value, previous

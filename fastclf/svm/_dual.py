@@ -78,6 +78,7 @@ class DualProblem:
     def solve(self, weights: Floats, near: Machine | None = None) -> Machine:
         """Return the optimum with these row weights, starting from `near` where that can help."""
         settings, signs = self._settings, self.signs
+        self._exact = settings.C == np.inf
         if settings.nu is None:
             caps = signs * np.where(weights > 0, settings.C, 0) * weights
             beta, slope = np.zeros(len(signs)), signs.copy()
@@ -89,7 +90,7 @@ class DualProblem:
             _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta, slope)
         self._state = beta, slope, np.minimum(caps, 0), np.maximum(caps, 0)
         self._steps, self._scale = 0, 0.0
-        solver, converged = self._descend(_EVERYTHING, settings.tol)
+        solver, converged = self._optimise(settings.tol)
         if settings.nu is None:
             (intercept,) = solver.levels()
             return Machine(beta, intercept, signs - slope + intercept, self._steps, converged)
@@ -97,7 +98,7 @@ class DualProblem:
         # The margin is part of the solution, and the tolerance is meant relative to it.
         margin = np.diff(solver.levels())[0] / 2
         if converged and margin < 0.5:
-            solver, converged = self._descend(_EVERYTHING, settings.tol * max(margin, 1e-3))
+            solver, converged = self._optimise(settings.tol * max(margin, 1e-3))
         positive, negative = solver.levels()
         margin, middle = max((negative - positive) / 2, solver.gap), (positive + negative) / 2
         if not margin > 0:
@@ -108,7 +109,7 @@ class DualProblem:
 
     def _rows(self, among: Array | slice, against: Array | slice) -> KernelRows:
         kernel = self._kernel
-        return kernel.rows(among, against) if isinstance(kernel, Subset) else kernel
+        return kernel.rows(among, against, self._exact) if isinstance(kernel, Subset) else kernel
 
     def _resume(self, near: Machine, kept: Array) -> tuple[Floats, Floats]:
         """Drop the multipliers of rows that are gone, and as much of the other class's."""
@@ -134,6 +135,25 @@ class DualProblem:
             parts.append(np.where(start < dust, 0, np.where(caps - start < dust, caps, start)))
         return np.concatenate(parts) * self.signs
 
+    def _optimise(self, tol: float) -> tuple[DualSolver, bool]:
+        """Solve to the tolerance in float64, however the slopes were kept along the way."""
+        kernel, (beta, slope, _, _) = self._kernel, self._state
+        if not isinstance(kernel, Subset) or kernel.rough is None or self._settings.C == np.inf:
+            return self._descend(_EVERYTHING, tol)
+        self._exact = False
+        solver, _ = self._descend(_EVERYTHING, 0.95 * tol)
+        self._exact, errors = True, kernel.error_bounds()
+        targets = self.signs * (self._settings.nu is None)
+        # A row that its bound cannot bring into play has no say in the optimum.
+        while len(doubtful := np.flatnonzero(solver.in_play(errors + tol) & (errors > 0))):
+            exact = targets[doubtful]
+            _subtract(self._rows(_EVERYTHING, doubtful), beta, exact)
+            slope[doubtful], errors[doubtful] = exact, 0
+            solver.iterate(tol, 0, 0)
+            if solver.gap >= tol and not solver.in_play(errors + tol)[errors > 0].any():
+                solver, _ = self._descend(_EVERYTHING, tol)
+        return solver, solver.gap < tol
+
     def _descend(self, active: Array | slice, tol: float) -> tuple[DualSolver, bool]:
         """Solve for the active rows. Those that settle are left out, and caught up afterwards."""
         settings, whole = self._settings, isinstance(active, slice)
@@ -158,7 +178,7 @@ class DualProblem:
             if shrinks and len(beta) > 500 and (in_play := solver.in_play()).mean() <= _SHRINK_AT:
                 rows = np.arange(len(self.signs))[active]
                 self._solve_part(rows[in_play], rows[~in_play], active, (beta, slope), tol)
-                self._rows(active, active)  # packs the solver's columns again
+                solver = DualSolver(self._rows(active, active), beta, slope, low, high, split)
         if not whole:
             self._state[0][active], self._state[1][active] = beta, slope
         return solver, solver.gap < tol

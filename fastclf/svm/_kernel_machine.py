@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import Classifier, derived, draw_seed, fitting, require_indices, require_shape
 from .._ext.simd.inspection import extremes
+from .._ext.simd.rough_rbf import RoughRows
 from .._ext.simd.row_panels import KnownPanels
 from .._ext.simd.scorers import LinearScorer
 from .._ext.simd.scoring import RAW
@@ -49,8 +50,9 @@ from .._validation import (
 )
 from ._dual import Settings
 from ._gamma import resolve_gamma
-from ._kernel_source import KernelSource
+from ._kernel_source import ROUGH_FROM, KernelSource
 from ._one_vs_one import Ensemble, fit_pairs
+from ._rough_vote import RoughVote
 
 _MOST_CLASSES = 2000
 _BATCH_CELLS = 1 << 22
@@ -195,12 +197,7 @@ class KernelMachine(Classifier, ABC):
         self._require_fit()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        n_classes = len(self.classes_)
-        if n_classes == 2:
-            return self.classes_[self._digest(X, lambda pairs: pairs[:, 0] <= 0).view(np.uint8)]
-        return self.classes_[
-            self._digest(X, lambda pairs: count_votes(pairs, n_classes, self.break_ties).argmax(1))
-        ]
+        return self.classes_[np.concatenate(list(map(self._winners, self._batches(X))))]
 
     @available_if(_wants_probabilities)
     def predict_proba(self, X: MatrixLike) -> Floats:
@@ -333,7 +330,13 @@ class KernelMachine(Classifier, ABC):
         if self._kernel == "linear" and dense:  # the same problem, without the offset's rounding
             left = left - typical_row(left)
         dear = not dense or left.shape[1] >= 32 or self._kernel not in TILED
-        return KernelSource(left, partial(function.panels, left), members, dear, self.cache_size)
+        rough = None
+        if self._kernel == "rbf" and dense and sum(sorted(map(len, members))[-2:]) > ROUGH_FROM:
+            rough = RoughRows(left, typical_row(left), self._keywords["gamma"])
+            # Far from the centre, as where clusters lie far apart, float32 would only mislead.
+            rough = rough if rough.errors.max() < 1e-3 else None
+        panels = partial(function.panels, left)
+        return KernelSource(left, panels, members, dear, self.cache_size, rough)
 
     def _adopt(self, fitted: Ensemble, X: Matrix, calibrated: bool) -> None:
         if not fitted.converged:
@@ -360,17 +363,12 @@ class KernelMachine(Classifier, ABC):
     @derived
     def _decide(self) -> Callable[[Matrix], Floats]:
         """The function from checked rows to each pair's decisions."""
-        sign = -1 if len(self.classes_) == 2 else 1
-        intercepts = sign * np.asarray(self.intercept_, np.float64)
+        _, _, intercepts = layout = self._layout()
         if self._coef is not None:
-            scorer = LinearScorer(np.asfortranarray(sign * self._coef), intercepts, False)
-            return lambda X: scorer.evaluate(X, RAW)[0]
+            coef = np.asfortranarray(-self._coef if len(self.classes_) == 2 else self._coef)
+            return lambda X: LinearScorer(coef, intercepts, False).evaluate(X, RAW)[0]
         if not len(self.support_):
             return lambda X: np.tile(intercepts, (X.shape[0], 1))
-        dual_coef = (
-            self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
-        )
-        layout = np.append(0, np.cumsum(self.n_support_)), sign * dual_coef, intercepts
         if self._uses_gram():
             require_indices("support_", self.support_, self.shape_fit_[0])
             return Machines(KnownPanels(self.shape_fit_[0]).hold(self.support_), *layout).decide
@@ -380,18 +378,50 @@ class KernelMachine(Classifier, ABC):
         )
         return lambda X: machines.decide(function.prepare(X))
 
-    def _digest(self, X: MatrixLike, digest: Callable[[Floats], Array]) -> Array:
-        """Return `digest` of the pairs' decisions, which never holds more than a batch of them."""
+    @derived
+    def _rough_vote(self) -> RoughVote | None:
+        vectors = self.support_vectors_
+        if self._kernel != "rbf" or not isinstance(vectors, np.ndarray) or len(vectors) < 100:
+            return None
+        self._decide  # noqa: B018  (checks that the arrays agree)
+        return RoughVote(vectors, self._keywords["gamma"], *self._layout())
+
+    def _layout(self) -> tuple[Array, Floats, Floats]:
+        """Return where each class's vectors start, their coefficients, and the intercepts."""
+        sign, dual_coef = -1.0 if len(self.classes_) == 2 else 1.0, self.dual_coef_
+        dual_coef = dual_coef.toarray() if sparse.issparse(dual_coef) else dual_coef
+        return np.append(0, np.cumsum(self.n_support_)), sign * dual_coef, sign * self.intercept_
+
+    def _batches(self, X: MatrixLike) -> list[Matrix]:
+        """Return X checked, in pieces whose decisions are small enough to hold."""
         X = check_X(self, X) if self._training_set is None else self._gram_against_training(X)
-        n, parts = X.shape[0], []
-        size = max(_BATCH_CELLS // (len(self.intercept_) + min(X.shape[1], 1024)), 96)
-        for start in range(0, n, size):
-            decisions = self._decide(X[start : start + size] if n > size else X)
-            low, high, has_nan = extremes(decisions)
-            if has_nan or high - low == np.inf:
-                raise overflow_error(self)
-            parts.append(digest(decisions))
+        n, size = X.shape[0], max(_BATCH_CELLS // (len(self.intercept_) + min(X.shape[1], 1024)), 96)
+        return [X] if n <= size else [X[start : start + size] for start in range(0, n, size)]
+
+    def _decisions(self, rows: Matrix) -> Floats:
+        decisions = self._decide(rows)
+        low, high, has_nan = extremes(decisions)
+        if has_nan or high - low == np.inf:
+            raise overflow_error(self)
+        return decisions
+
+    def _digest(self, X: MatrixLike, digest: Callable[[Floats], Floats]) -> Floats:
+        parts = [digest(self._decisions(rows)) for rows in self._batches(X)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _winners(self, rows: Matrix) -> Array:
+        if rows.shape[0] < 256 or len(self.classes_) > 40 or self._rough_vote is None:
+            return self._exact_winners(rows)
+        winners = self._rough_vote.winners(rows)
+        if len(doubtful := np.flatnonzero(winners < 0)):
+            winners[doubtful] = self._exact_winners(rows[doubtful])
+        return winners
+
+    def _exact_winners(self, rows: Matrix) -> Array:
+        decisions, n_classes = self._decisions(rows), len(self.classes_)
+        if n_classes == 2:
+            return (decisions[:, 0] <= 0).view(np.uint8)
+        return count_votes(decisions, n_classes, self.break_ties).argmax(axis=1)
 
     def _check_state(self) -> None:
         n_classes, n_vectors = len(self.classes_), len(self.support_)

@@ -1,34 +1,48 @@
 """Where each pair of classes gets its kernel values, within the memory that the user allows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from .._ext.simd.kernel_rows import CachedRows, FreshRows, KernelRows
+from .._ext.simd.kernel_rows import CachedRows, FreshRows, KernelRows, RoughlyFreshRows
 from .._ext.simd.panels import Panels, pair_matrix
+from .._ext.simd.rough_rbf import RoughRows
+from .._ext.simd.row_panels import KnownPanels
 from .._parallel import parallel_map, thread_count
-from .._typing import Codes, Floats, Matrix
+from .._typing import Array, Codes, Floats, Matrix
 
 #: A pair with more rows than this has enough work in each round for all threads.
 _LARGE_PAIR = 4000
 _LARGEST_WORKING_SET = 320
+#: With fewer rows than this, checking float32 sums costs more than they save.
+ROUGH_FROM = 2000
 
 
-@dataclass
 class Subset:
-    """Gives kernel rows for any subset of a problem's rows, reusing the same two panels."""
+    """Gives kernel rows for any subset of a problem's rows.
 
-    left: Matrix
-    ids: Codes
-    columns: Panels
-    block: Panels
+    With `rough` rows, sums come in float32 unless they are asked for exactly.
+    """
 
-    def rows(self, among: Codes | slice, against: Codes | slice) -> KernelRows:
+    def __init__(
+        self, left: Matrix, ids: Codes, new_panels: Callable[[], Panels], rough: RoughRows | None
+    ) -> None:
+        self._left, self._ids, self.rough = left, ids, rough
+        self._columns, self._block = new_panels(), new_panels()
+        self._moved = np.zeros(1)
+
+    def rows(self, among: Array | slice, against: Array | slice, exact: bool = False) -> KernelRows:
         """Return the kernel of rows `among` against rows `against`, valid until the next call."""
-        self.columns.hold(self.ids[against])
-        return FreshRows(self.left, self.ids[among], self.columns, self.block)
+        among, against = self._ids[among], self._ids[against]
+        if exact or self.rough is None:
+            return FreshRows(self._left, among, self._columns.hold(against), self._block)
+        return RoughlyFreshRows(self._left, among, self._block, self.rough, against, self._moved)
+
+    def error_bounds(self) -> Floats:
+        """Return how far all the rough sums so far can have led each row's slope astray."""
+        assert self.rough is not None
+        return self.rough.errors[self._ids] * self._moved[0]
 
 
 class KernelSource:
@@ -44,12 +58,22 @@ class KernelSource:
         members: list[Codes],
         dear: bool,
         cache_megabytes: float,
+        rough: RoughRows | None = None,
     ) -> None:
         self.left, self.members = left, members
-        self._new_panels, self._dear = new_panels, dear
+        self._new_panels, self._dear, self._rough = new_panels, dear, rough
         self._cells = cache_megabytes * 2**20 / 8
         own_cells = sum(len(rows) ** 2 for rows in members)
-        self._shares = dear and len(members) > 2 and own_cells <= self._cells / 2
+        self._place = None
+        n = sum(map(len, members))
+        if not isinstance(left, np.ndarray) and len(members) > 2 and n * n <= self._cells:
+            # One inverted index serves all classes at a fraction of the cost of one for each.
+            order = np.concatenate(members)
+            self._place = np.zeros(left.shape[0], np.int32)
+            self._place[order] = np.arange(n)
+            self.left = pair_matrix(new_panels().hold(order), left, order)
+            self._new_panels, self._dear = partial(KnownPanels, n), False
+        self._shares = self._dear and len(members) > 2 and own_cells <= self._cells / 2
         self._cells -= self._shares * own_cells
 
     def _size(self, pair: tuple[int, int]) -> int:
@@ -99,7 +123,9 @@ class KernelSource:
                 rows = CachedRows(self.left, first, second, first_own, second_own, int(capacity))
                 solve(pair, ids, rows)
             else:
-                solve(pair, ids, Subset(self.left, ids, self._new_panels(), self._new_panels()))
+                rough = self._rough if len(ids) > ROUGH_FROM else None
+                places = ids if self._place is None else self._place[ids]
+                solve(pair, ids, Subset(self.left, places, self._new_panels, rough))
 
         for pair in pairs:
             if pair not in small:

@@ -105,8 +105,8 @@ def rank_features(X: Matrix, categorical: Array | None, keep_levels: bool) -> Ra
     def rank(first: int) -> None:
         chosen = slice(first, first + width)
         block = dense_copy(X[:, chosen].T)
-        np.fmax(block, -np.inf, out=block)  # NaN becomes -inf, which also sorts much faster
-        ranks.add_dense(first, block, block.argsort(axis=1), flags[chosen])
+        np.fmax(block, -np.inf, out=block)  # NaN becomes -inf
+        ranks.add_dense(first, block, flags[chosen])
 
     parallel_map(rank, range(0, d, width))
     return ranks

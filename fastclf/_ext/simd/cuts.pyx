@@ -26,7 +26,7 @@ from .vectors cimport (
 )
 
 cdef enum:
-    FEW = 48
+    FEW = 64
     MOST_BINS = 256
     BATCH = 128
     COPIES = 4  # of a small histogram, so that a run of equal keys is not one chain of additions
@@ -169,7 +169,7 @@ cdef inline int refine_planes(
         count_smaller(items, places)
         bins = n
     else:
-        bins = clamp(n // (2 * planes), 16, MOST_BINS)
+        bins = clamp(n // (2 * planes), 32, MOST_BINS)
         if high - low >= clamp(2 * n // planes, max(bins, min(n, FEW) + DOUBLES), MOST_BINS):
             shift = max(0, leading_zeros(bins) - leading_zeros(high - low) + 1)
         bins = ((high - low) >> shift) + 1

@@ -2,32 +2,40 @@
 from libc.math cimport INFINITY, NAN
 
 from .vectors cimport (
-    add_to_exponent, bits_of, from_bits, maximum, maximum_float, multiply_add, multiply_add_float,
-    shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat, vlong, where_less,
+    EXP_STEPS, add_to_exponent, bits_of, exp_step, from_bits, maximum, maximum_float, multiply_add,
+    multiply_add_float, shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat, vlong,
+    where_less,
 )
 
 
 cdef inline vdouble vexp(vdouble x) noexcept nogil:
     # For x <= 709, to a few ulps. Results near the subnormal range, where arithmetic is slow,
-    # become 0. Adding 1.5 * 2**52 rounds x / ln 2 to a whole number n held in the low bits;
-    # then exp(x) = 2**n * exp(r) with |r| <= ln(2) / 2.
-    cdef vdouble shifted = multiply_add(x, splat(1.4426950408889634), splat(6755399441055744.0))
-    cdef vdouble n = shifted - splat(6755399441055744.0)
-    cdef vdouble r = multiply_add(n, splat(-0.6931471803691238), x)
-    r = multiply_add(n, splat(-1.9082149292705877e-10), r)
-    cdef vdouble p = splat(2.5100375832561234e-08)
-    p = multiply_add(p, r, splat(2.7620075879983367e-07))
-    p = multiply_add(p, r, splat(2.7557268480310024e-06))
-    p = multiply_add(p, r, splat(2.4801521322368692e-05))
-    p = multiply_add(p, r, splat(0.00019841269863040545))
-    p = multiply_add(p, r, splat(0.0013888888917196719))
-    p = multiply_add(p, r, splat(0.008333333333330065))
-    p = multiply_add(p, r, splat(0.041666666666624164))
-    p = multiply_add(p, r, splat(0.16666666666666669))
-    p = multiply_add(p, r, splat(0.5000000000000001))
-    p = multiply_add(p, r, splat(1.0))
-    p = multiply_add(p, r, splat(1.0))
-    p = p * from_bits(shift_up(bits_of(shifted) + splat_long(1023), 52))
+    # become 0. Adding 1.5 * 2**52 rounds x to a whole number n of steps of ln(2) / EXP_STEPS, held
+    # in the low bits; then exp(x) = 2**(n / EXP_STEPS) * exp(r), with r under half a step.
+    cdef vdouble magic = splat(6755399441055744.0), p
+    cdef vdouble shifted = multiply_add(x, splat(1.4426950408889634 * EXP_STEPS), magic)
+    cdef vdouble r = multiply_add(shifted - magic, splat(-0.6931471803691238 / EXP_STEPS), x)
+    r = multiply_add(shifted - magic, splat(-1.9082149292705877e-10 / EXP_STEPS), r)
+    if EXP_STEPS == 16:
+        p = splat(0.0013889034348599464)
+        p = multiply_add(p, r, splat(0.008333449701253456))
+        p = multiply_add(p, r, splat(0.04166666666496045))
+        p = multiply_add(p, r, splat(0.1666666666530169))
+        p = multiply_add(p, r, splat(0.5))
+    else:
+        p = splat(2.5100375832561234e-08)
+        p = multiply_add(p, r, splat(2.7620075879983367e-07))
+        p = multiply_add(p, r, splat(2.7557268480310024e-06))
+        p = multiply_add(p, r, splat(2.4801521322368692e-05))
+        p = multiply_add(p, r, splat(0.00019841269863040545))
+        p = multiply_add(p, r, splat(0.0013888888917196719))
+        p = multiply_add(p, r, splat(0.008333333333330065))
+        p = multiply_add(p, r, splat(0.041666666666624164))
+        p = multiply_add(p, r, splat(0.16666666666666669))
+        p = multiply_add(p, r, splat(0.5000000000000001))
+    cdef vlong doublings = shift_up(shift_down(bits_of(shifted), 4 * (EXP_STEPS == 16)), 52)
+    cdef vdouble scale = from_bits(bits_of(exp_step(bits_of(shifted))) + doublings)
+    p = multiply_add(multiply_add(p, r * r, r), scale, scale)
     return where_less(x, splat(-700.0), splat(0), p)
 
 

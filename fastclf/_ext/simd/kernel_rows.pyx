@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -9,6 +10,7 @@ from libc.string cimport memcpy, memset
 from ..memory cimport allocate, clamp, pieces, round_up
 from ..pool cimport Job, poll
 from .panels cimport Block, Panels, padded
+from .rough_rbf cimport WIDE, RoughRows
 from .rows cimport Rows
 from .vectors cimport DOUBLES, add_scaled, load, multiply_add, splat, store, vdouble
 
@@ -64,7 +66,7 @@ cdef class FreshRows(KernelRows):
         self.left, self.ids, self.columns, self.block = Rows(left), ids, columns, block
         columns.check_left(self.left)
         self.n = len(ids)
-        self.block_size = LARGEST_BLOCK if self.n > 3000 else 128 if self.n > 200 else self.n
+        self.block_size = LARGEST_BLOCK if self.n > 3000 else 128 if self.n > 256 else self.n
         self.fresh = self.block_size
 
     cdef void pick(self, const int32_t* chosen, Py_ssize_t count) noexcept nogil:
@@ -146,6 +148,63 @@ cdef class FreshRows(KernelRows):
                 start = stop
         finally:
             free(tile)
+        return 0
+
+
+cdef class RoughlyFreshRows(FreshRows):
+    """Updates the slopes of rows `against` in float32. `moved` totals the factors' sizes."""
+
+    cdef RoughRows rough
+    cdef float* panels
+    cdef float shares[LARGEST_BLOCK]
+    cdef double scale
+    cdef Py_ssize_t n_columns
+    cdef bint summing
+    cdef double[::1] moved
+
+    def __init__(self, left, ids, Panels block, RoughRows rough, const int32_t[::1] against, moved):
+        cdef Py_ssize_t p
+        super().__init__(left, ids, block, block)
+        self.rough, self.n_columns, self.moved = rough, against.shape[0], moved
+        self.panels = <float*>allocate(round_up(self.n_columns, WIDE) * rough.d, sizeof(float))
+        with nogil:
+            for p in range(pieces(self.n_columns, WIDE)):
+                rough.pack(&against[0], p * WIDE, self.n_columns - p * WIDE,
+                           self.panels + p * WIDE * rough.d)
+
+    def __dealloc__(self):
+        free(self.panels)
+
+    cdef int subtract(
+        self, const int32_t* chosen, const double* factors, Py_ssize_t count, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t i
+        self.pick(chosen, count)
+        self.scale, self.out, self.summing = 0, out, True
+        for i in range(count):
+            self.scale += fabs(factors[i])
+        for i in range(count):
+            self.shares[i] = factors[i] / self.scale
+        self.moved[0] += self.scale
+        self.columns_per_chunk = round_up(pieces(CHUNK_WORK, count * (self.rough.d + 8)), WIDE)
+        try:
+            return self.run(pieces(self.n_columns, self.columns_per_chunk))
+        finally:
+            self.summing = False
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef float work[WIDE]
+        cdef double sums[WIDE]
+        cdef Py_ssize_t start = index * self.columns_per_chunk
+        cdef Py_ssize_t stop = min(start + self.columns_per_chunk, self.n_columns)
+        if not self.summing:
+            return FreshRows.chunk(self, index, worker)
+        while start < stop:
+            memset(sums, 0, sizeof(sums))
+            self.rough.add_sums(self.picked, 0, self.count, self.shares, 1,
+                                self.panels + start * self.rough.d, work, sums)
+            add_scaled(self.out + start, -self.scale, sums, min(<Py_ssize_t>WIDE, stop - start))
+            start += WIDE
         return 0
 
 

@@ -237,6 +237,25 @@ INLINE void append_ints(int32_t *out, vint a, unsigned bits) { APPEND(int32_t, F
 INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) { APPEND(uint64_t, DOUBLES); }
 #endif
 
+/* 2**(i / EXP_STEPS) for the i in each lane's low bits. Only AVX-512 looks a table up quickly. */
+#if defined(__AVX512F__)
+enum { EXP_STEPS = 16 };
+INLINE vdouble exp_step(vlong i) {
+    const vdouble low = {1.0, 1.0442737824274138,
+                         1.0905077326652577, 1.1387886347566916,
+                         1.189207115002721, 1.241857812073484,
+                         1.2968395546510096, 1.3542555469368927};
+    const vdouble high = {1.4142135623730951, 1.4768261459394993,
+                         1.5422108254079407, 1.6104903319492543,
+                         1.681792830507429, 1.7562521603732995,
+                         1.8340080864093424, 1.9152065613971474};
+    return _mm512_permutex2var_pd(low, (__m512i)i, high);
+}
+#else
+enum { EXP_STEPS = 1 };
+INLINE vdouble exp_step(vlong i) { return splat(1); }
+#endif
+
 /* The upper halves of the lanes of two vectors of 64-bit numbers. */
 INLINE vint upper_halves(vlong a, vlong b) {
     return __builtin_shufflevector((vint)a, (vint)b, ODD_LANES);

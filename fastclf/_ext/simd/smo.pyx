@@ -19,17 +19,13 @@ from ..pool cimport poll
 from .kernel_rows cimport KernelRows
 from .panels cimport padded
 from .vectors cimport (
-    DOUBLES, add_scaled, lane_max, lane_numbers, lane_sum, less_bits, load, lowest_bit, maximum,
+    DOUBLES, add_scaled, count_bits, lane_max, lane_numbers, lane_sum, less_bits, load, maximum,
     multiply_add, splat, store, vdouble, where_less,
 )
 
 cdef enum:
     MOST = 320 + 32  # the largest working set, padded
-
-
-cdef struct Offender:
-    double value
-    Py_ssize_t row
+    HANDS = MOST
 
 
 cdef struct Subproblem:
@@ -111,16 +107,6 @@ cdef inline double snapped(double value, double bound, double move) noexcept nog
     return bound if fabs(value - bound) <= 1e-14 * (move + fabs(value)) else value
 
 
-cdef inline void replace_least(Offender* heap, Py_ssize_t size, Offender new) noexcept nogil:
-    cdef Py_ssize_t at = 0, child = 1
-    while child < size:
-        child += child + 1 < size and heap[child + 1].value < heap[child].value
-        if not heap[child].value < new.value:
-            break
-        heap[at], at, child = heap[child], child, 2 * child + 1
-    heap[at] = new
-
-
 cdef class DualSolver:
     """Improves `beta` and `slope` in place.
 
@@ -136,6 +122,7 @@ cdef class DualSolver:
     cdef double tops[2]
     cdef double bottoms[2]
     cdef int32_t chosen[MOST]
+    cdef int32_t ranks[HANDS]
     cdef Subproblem sub
     cdef readonly Py_ssize_t steps
     cdef readonly double gap, largest_kernel
@@ -179,15 +166,19 @@ cdef class DualSolver:
             )
         return found
 
-    def in_play(self):
-        """Return which rows are not held at a bound by a slope beyond every offender's."""
+    def in_play(self, const double[::1] slack=None):
+        """Return which rows are not held at a bound by a slope `slack` beyond every offender's."""
         cdef uint8_t[::1] flags = np.empty(self.n, np.uint8)
         cdef Py_ssize_t group, i
+        cdef double extra, low, high
         for group in range(self.n_groups):
+            low = min(self.bottoms[group], self.tops[group])
+            high = max(self.bottoms[group], self.tops[group])
             for i in range(self.edges[group], self.edges[group + 1]):
+                extra = 0 if slack is None else slack[i]
                 flags[i] = (
-                    (self.beta[i] < self.high[i]) & (self.slope[i] >= self.bottoms[group])
-                    | (self.beta[i] > self.low[i]) & (self.slope[i] <= self.tops[group])
+                    (self.beta[i] < self.high[i]) & (self.slope[i] + extra >= low)
+                    | (self.beta[i] > self.low[i]) & (self.slope[i] - extra <= high)
                 )
         return np.asarray(flags).view(bool)
 
@@ -251,26 +242,40 @@ cdef class DualSolver:
                 self.size += 1
 
     cdef void take_worst(self, Py_ssize_t group, bint rising, Py_ssize_t count) noexcept nogil:
-        cdef Offender heap[MOST]
-        cdef Py_ssize_t at = self.edges[group], stop = self.edges[group + 1], i
-        cdef unsigned hits
-        cdef double value
-        for i in range(count):
-            heap[i] = Offender(self.bottoms[group] if rising else -self.tops[group], -1)
-        while at < stop:
-            if at + DOUBLES <= stop:
-                hits = less_bits(splat(heap[0].value), self.offence(at, rising))
-            else:
-                hits = (1 << (stop - at)) - 1
-            while hits:
-                i, hits = at + lowest_bit(hits), hits & (hits - 1)
-                value = self.offence_of(i, rising)
-                if value > heap[0].value and not self.taken[i]:
-                    replace_least(heap, count, Offender(value, i))
-            at += DOUBLES
-        for i in range(count):
-            if heap[i].row >= 0:
-                self.taken[heap[i].row], self.size = True, self.size + 1
+        """Take `count` of the worst offenders, the very worst among them.
+
+        Rows are dealt into twice that many hands, and the hands' worst compete. That needs no
+        branch, and the deal changes from round to round.
+        """
+        cdef double worst[HANDS]
+        cdef double places[HANDS]
+        cdef Py_ssize_t start = self.edges[group], stop = self.edges[group + 1], at = start
+        cdef Py_ssize_t hands = round_up(2 * count, 8) + 8 * (self.steps % 3), hand = 0, i, v
+        cdef double bar = self.bottoms[group] if rising else -self.tops[group], value
+        cdef vdouble offence
+        for i in range(hands):
+            worst[i], places[i] = bar, -1
+        while at + DOUBLES <= stop:
+            offence = self.offence(at, rising)
+            store(places + hand, where_less(load(worst + hand), offence, lane_numbers() + splat(at),
+                                            load(places + hand)))
+            store(worst + hand, maximum(offence, load(worst + hand)))
+            at, hand = at + DOUBLES, (hand + DOUBLES) * (hand + DOUBLES < hands)
+        for i in range(stop - at):
+            value = self.offence_of(at + i, rising)
+            if value > worst[hand + i]:
+                worst[hand + i], places[hand + i] = value, at + i
+        cdef Py_ssize_t ahead, room = count
+        for hand in range(2 * hands):  # those with fewer than `count` ahead, the very worst first
+            i, ahead = hand - hands * (hand >= hands), 0
+            if hand < hands:
+                for v in range(hands // DOUBLES):
+                    ahead += count_bits(less_bits(splat(worst[i]), load(worst + v * DOUBLES)))
+                self.ranks[i] = ahead
+            if self.ranks[i] < (1 if hand < hands else count) and room and places[i] >= 0:
+                at = <Py_ssize_t>places[i]
+                room, self.size = room - (not self.taken[at]), self.size + (not self.taken[at])
+                self.taken[at] = True
 
     cdef Py_ssize_t solve(self, double tolerance, Py_ssize_t most_steps) except -1 nogil:
         cdef Subproblem* sub = &self.sub

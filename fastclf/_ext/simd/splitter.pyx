@@ -13,7 +13,7 @@ from .cuts cimport PADDING, Cut, CutSearch, Items, Tag, weight_of
 from .vectors cimport prefetch, unaligned_uint16, unaligned_uint32
 
 cdef enum:
-    CACHE_BYTES = 500_000
+    CACHE_BYTES = 1_200_000
 
 
 @cython.final

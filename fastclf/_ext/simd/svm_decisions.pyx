@@ -15,6 +15,7 @@ from ..memory cimport allocate, clamp, pieces, round_up, zeros
 from ..pool cimport Job, poll
 from .panels cimport Block, Panels
 from .products cimport Strided
+from .rough_rbf cimport WIDE, RoughRows
 from .rows cimport Rows
 from .sparse_products cimport weigh_sparse_row
 from .vectors cimport DOUBLES, add_scaled, dot
@@ -122,6 +123,68 @@ cdef class Deciding(Job):
         finally:
             free(tile)
         return 0
+
+
+cdef class Estimating(Job):
+    cdef RoughRows vectors, rows
+    cdef const int64_t[::1] starts
+    cdef const float[:, ::1] coefficients
+    cdef const double[::1] intercepts, masses, errors
+    cdef int64_t[::1] winners
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t others = self.coefficients.shape[1], classes = others + 1, a, b, i, pair
+        cdef Py_ssize_t first = index * WIDE, count = min(<Py_ssize_t>WIDE, self.rows.n - first)
+        cdef double* sums = zeros((classes * others + others + self.rows.d) * WIDE + 2 * classes)
+        cdef double* sure = sums + classes * others * WIDE
+        cdef double* possible = sure + classes
+        cdef float* work = <float*>(possible + classes)
+        cdef float* panel = work + others * WIDE
+        cdef double decision, doubt
+        self.rows.pack(NULL, first, count, panel)
+        for a in range(classes):
+            if self.starts[a] < self.starts[a + 1]:
+                self.vectors.add_sums(
+                    NULL, self.starts[a], self.starts[a + 1] - self.starts[a],
+                    &self.coefficients[self.starts[a], 0], others, panel, work,
+                    sums + a * others * WIDE,
+                )
+        for i in range(count):
+            memset(sure, 0, 2 * classes * sizeof(double))
+            pair = 0
+            for a in range(classes):
+                for b in range(a + 1, classes):
+                    decision = self.intercepts[pair] + (
+                        sums[(a * others + b - 1) * WIDE + i] + sums[(b * others + a) * WIDE + i]
+                    )
+                    doubt, pair = self.masses[pair] * self.errors[first + i], pair + 1
+                    sure[a] += decision > doubt
+                    sure[b] += decision < -doubt
+                    possible[a] += not decision < -doubt
+                    possible[b] += not decision > doubt
+            a = 0
+            for b in range(classes):
+                a = b if sure[b] > sure[a] else a
+            self.winners[first + i] = a
+            for b in range(classes):
+                if b != a and possible[b] >= sure[a]:
+                    self.winners[first + i] = -1
+        free(sums)
+        return 0
+
+
+def clear_winners(RoughRows vectors, starts, coefficients, intercepts, masses, RoughRows rows):
+    """Return the class that wins each row's vote whatever float32 has lost, or else -1.
+
+    `coefficients` has a row for each vector, and `masses` sums their sizes for each pair.
+    """
+    cdef Estimating job = Estimating()
+    job.vectors, job.rows, job.errors, job.starts = vectors, rows, rows.errors, starts
+    job.coefficients, job.intercepts, job.masses = coefficients, intercepts, masses
+    job.winners = winners = np.empty(rows.n, np.int64)
+    with nogil:
+        job.run(pieces(rows.n, WIDE))
+    return winners
 
 
 cdef class Combining(Job):

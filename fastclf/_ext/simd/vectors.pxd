@@ -6,6 +6,7 @@ cdef extern from "simd.h" nogil:
         DOUBLES
         FLOATS
         TILE_ROWS
+        EXP_STEPS
         TILE_VECTORS
 
     ctypedef double vdouble
@@ -36,6 +37,7 @@ cdef extern from "simd.h" nogil:
     vdouble zip_low(vdouble, vdouble)
     vdouble zip_high(vdouble, vdouble)
 
+    vdouble exp_step(vlong)
     vdouble absolute(vdouble)
     vdouble square_root(vdouble)
     vdouble maximum(vdouble, vdouble)
