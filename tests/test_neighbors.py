@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as reference
 
+from fastclf._ext.simd.grid import HAS_FAST_BYTES
 from fastclf.metrics import pairwise_distances
 from fastclf.neighbors import KNeighborsClassifier
 
@@ -89,6 +90,17 @@ def test_large_awkward_data_is_exact_on_any_threads(kind, d, k):
     expected = brute_force(X, queries[-40:], k)
     for n_jobs in (1, 3):
         assert_array_equal(np.array(search(X, queries, k, n_jobs=n_jobs))[:, -40:], expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("k", "noise"), [(3, 0.3), (40, 0.3), (3, 30)])
+def test_sketch_of_wide_rows_loses_no_neighbour(metric, k, noise):
+    rng = np.random.default_rng(9)
+    X = rng.normal(size=(3300, 12)) @ rng.normal(size=(12, 130)) + rng.normal(size=(3300, 130)) * noise
+    X[[7, -7]] *= 1e6
+    model = KNeighborsClassifier(k, metric=metric).fit(X[:2200], np.arange(2200) % 2)
+    assert_array_equal(model.kneighbors(X[2200:])[1], nearest(cdist(X[2200:], X[:2200], metric), k)[1])
+    assert model._index._grids[2] is not None or (noise > 1 and not HAS_FAST_BYTES)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -1,20 +1,23 @@
 """Choosing and building the structure that answers queries. All choices give the same answer."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._ext.labels import number_items
+from .._ext.simd.grid import Form, Grid
 from .._ext.simd.kd_tree import KDTree
 from .._ext.simd.nearest import Measure, Ruler
 from .._ext.simd.panels import Panels, Term
 from .._ext.simd.row_panels import KnownPanels
-from .._ext.simd.screen import Screen
+from .._ext.simd.screen import search_grid
 from .._ext.simd.tile_search import search_tiles
 from .._pairwise.distances import Distance, Norm
 from .._pairwise.function import PairFunction
 from .._pairwise.order import scattered
 from .._typing import Array, Codes, Floats, Matrix
+from .._validation import typical_row
+from ._sketch import Sketch, find_sketch
 
 Neighbours = tuple[Floats, Array]
 
@@ -74,46 +77,75 @@ class NormIndex:
     """A k-d tree, an integer screen or float64 tiles, each finding candidates for one ruler."""
 
     def __init__(self, norm: Norm, X: Matrix, algorithm: str, leaf_size: int) -> None:
-        self._bound = norm.bound
+        self._norm = norm
         self._rows = rows = norm.bound.convert(X)
         members, next_copy = _distinct_rows(rows)
         self._ruler = Ruler(rows, norm.measure, norm.power, norm.weights, next_copy)
         placed = self._place(rows)
-        n, d = len(members), placed.shape[1]
-        self._search: KDTree | Screen | None = None
         dense = isinstance(placed, np.ndarray)
-        if dense and algorithm != "brute" and _tree_pays(n, d, norm.power, algorithm):
-            self._search = KDTree(placed, members, _term_below(norm.power), leaf_size)
+        self._tree = self._ball = None
+        if dense and _tree_pays(len(members), placed.shape[1], norm.power, algorithm):
+            self._tree = KDTree(placed, members, _term_below(norm.power), leaf_size)
             return
         self._members = scattered(members)
-        if dense and norm.power == 2 and (ball := _ball_around(placed)):
-            self._search = Screen(placed, self._members, *ball, norm.measure == Measure.COSINE)
-        else:
+        if dense and norm.power in (1, 2):
+            self._ball = _ball_around(placed, norm.power)
+        if self._ball is None:
             self._panels = norm.bound.panels(placed).hold(self._members)
+        self._grids: tuple[Grid, Grid | None, Sketch | None] | None = None
+        self._sketch_tried = False
 
     def _place(self, rows: Matrix) -> Matrix:
-        return rows if self._bound.place is None else self._bound.place(rows)
+        place = self._norm.bound.place
+        return rows if place is None else place(rows)
 
     def query(self, X: Matrix, k: int) -> Neighbours:
-        rows = self._bound.convert(X)
-        result = _room(rows.shape[0], k)
-        job = self._ruler, rows, self._place(rows), *result
-        if self._search is None:
+        rows = self._norm.bound.convert(X)
+        result, placed = _room(rows.shape[0], k), self._place(rows)
+        job = self._ruler, rows, placed, *result
+        if self._tree is not None:
+            self._tree.search(*job)
+        elif self._ball is None:
             search_tiles(self._panels, *job)
-        elif abandoned := self._search.search(*job):
-            # Half the rows at a time, so that these tiles and the screen stay within one copy.
-            panels = self._bound.panels(self._place(self._rows))
-            for half, members in enumerate(np.array_split(self._members, 2)):
-                search_tiles(panels.hold(members), *job, np.array(abandoned, np.int32), half > 0)
+        else:
+            grid, sketch_grid, sketch = self._grids_for(len(rows))
+            if abandoned := search_grid(grid, sketch_grid, sketch and sketch.transform(placed), *job):
+                self._finish_on_tiles(job, np.array(abandoned, np.int32))
         return result
+
+    def _grids_for(self, n_queries: int) -> tuple[Grid, Grid | None, Sketch | None]:
+        """Return the screen. Finding a sketch waits for enough queries to repay it."""
+        assert self._ball is not None
+        (centre, radius), norm, grids = self._ball, self._norm, self._grids
+        wanted = n_queries >= 1000 and norm.power == 2 and not self._sketch_tried
+        if grids is None or wanted:
+            placed = self._place(self._rows)
+            sketch = find_sketch(placed, centre, radius) if wanted else None
+            if grids is None or sketch:
+                form = Form.BOX if norm.power == 1 else Form.BALL
+                kind = form, norm.measure == Measure.COSINE, sketch is not None
+                grids = (
+                    Grid(placed, self._members, centre, radius, *kind),
+                    sketch and Grid(sketch.transform(placed), self._members, *sketch[1:]),
+                    sketch,
+                )
+            self._grids, self._sketch_tried = grids, self._sketch_tried or wanted
+        return grids
+
+    def _finish_on_tiles(self, job: tuple[Any, ...], queries: Codes) -> None:
+        # Packing a few megabytes at a time needs no second copy of the training rows.
+        panels = self._norm.bound.panels(self._place(self._rows))
+        size = max(2**19 // self._rows.shape[1], 8 * job[-1].shape[1], 256)
+        for start in range(0, len(self._members), size):
+            search_tiles(panels.hold(self._members[start : start + size]), *job, queries, start > 0)
 
 
 def _tree_pays(n: int, d: int, power: float, algorithm: str) -> bool:
     if algorithm != "auto":
-        return d <= 20
+        return d <= 20 and algorithm != "brute"
     # Cycles for one query. A tree's cost grows by this factor with each column of noise-like data.
     tree = 700 * 1.75 ** min(d - 3, 40)
-    per_row = (d + 6) / 64 if power == 2 else d / 8 if power in (1, np.inf) else d / 2
+    per_row = (d + 6) / 64 if power in (1, 2) else d / 8 if power == np.inf else d / 2
     return tree < 600 + n * per_row
 
 
@@ -124,14 +156,12 @@ def _term_below(power: float) -> Term:
     return Term.SQUARED_GAP if power <= 2 else Term.LARGEST_GAP
 
 
-def _ball_around(rows: Floats) -> tuple[Floats, float] | None:
-    """Return a centre and radius that hold the rows, apart from any wild outliers."""
-    sample = rows[:: max(1, len(rows) // 128)]
-    centre = np.sort(sample[::4], axis=0)[len(sample) // 8]
+def _ball_around(rows: Floats, power: float) -> tuple[Floats, float] | None:
+    """Return a centre and a radius that hold all but wild outliers; for p = 1, in each column."""
+    sample, centre = rows[:: max(1, len(rows) // 128)], typical_row(rows)
     with np.errstate(over="ignore"):
-        offsets = sample - centre
-        lengths = np.sort(np.einsum("ij,ij->i", offsets, offsets))
-    radius = min(2 * lengths[-1] ** 0.5, 5 * lengths[len(lengths) * 9 // 10] ** 0.5)
+        lengths = np.sort(np.linalg.norm(sample - centre, np.inf if power == 1 else 2, axis=1))
+    radius = min(3 * lengths[-1], 8 * lengths[len(lengths) * 9 // 10])
     return (centre, radius) if 1e-140 < radius < 1e140 else None
 
 

@@ -18,7 +18,7 @@ from ._kernel_source import Subset
 _EVERYTHING = slice(None)
 _ROUNDS_BETWEEN_CHECKS = 8
 #: Shrink once no more than this share of the rows is still in play.
-_SHRINK_AT = 0.7
+_SHRINK_AT = 0.8
 
 
 class InseparableError(ValueError):

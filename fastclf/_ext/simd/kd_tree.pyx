@@ -6,7 +6,7 @@ and a node's rows are a known range.
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, nextafter
+from libc.math cimport INFINITY, fabs, nextafter, sqrt
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
@@ -14,11 +14,11 @@ from libc.string cimport memcpy
 from ..draws cimport draw_below
 from ..memory cimport allocate, pieces, zeros
 from ..pool cimport Job, poll
-from .nearest cimport Best, Ruler, Search
+from .nearest cimport Best, Measure, Ruler, Search
 from .panels cimport Term
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, absolute, less_bits, load, lowest_bit, maximum, multiply_add, splat, store, vdouble,
+    DOUBLES, absolute, less_bits, load, lowest_bit, maximum, splat, store, vdouble,
 )
 
 cdef enum:
@@ -158,7 +158,7 @@ cdef class KDTree:
         return edge
 
     def search(self, Ruler ruler, queries, placed, distances, found):
-        """Write each query's neighbours. Returns no queries: a tree never gives up."""
+        """Write each query's neighbours."""
         cdef TreeSearch job = TreeSearch.__new__(TreeSearch)
         cdef Locating locating
         cdef const int32_t[::1] order
@@ -166,6 +166,8 @@ cdef class KDTree:
         if job.placed.d != self.d or not job.placed.plain:
             raise ValueError("Queries and training rows differ in their columns or layout.")
         job.tree = self
+        # Under eight columns the ruler adds in order too, so a leaf's sums are its own to the bit.
+        job.direct = ruler.measure == Measure.EUCLIDEAN and not ruler.weights and self.d < 8
         if job.n_queries > 2000 and self.n * self.d > 1 << 15:
             # In the order of their leaves, queries find what they need already in cache.
             locating = Locating()
@@ -177,7 +179,6 @@ cdef class KDTree:
             order = leaves.astype(np.int32)
             job.order = &order[0]
         job.launch(200 * (job.k + self.d), 512)
-        return []
 
 
 cdef class Building(Job):
@@ -232,6 +233,7 @@ cdef struct Walk:
 
 cdef class TreeSearch(Search):
     cdef KDTree tree
+    cdef bint direct
 
     cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
         cdef double* gaps = zeros(self.tree.d)
@@ -280,7 +282,7 @@ cdef class TreeSearch(Search):
             for j in range(self.tree.d):
                 gap = load(points + j * count + v * DOUBLES) - splat(walk.x[j])
                 if term == Term.SQUARED_GAP:
-                    total = multiply_add(gap, gap, total)
+                    total = total + gap * gap
                 elif term == Term.ABSOLUTE_GAP:
                     total = total + absolute(gap)
                 else:
@@ -302,12 +304,15 @@ cdef class TreeSearch(Search):
     cdef inline void take(
         self, Term term, Walk* walk, unsigned long long hits, const double* values, Py_ssize_t start
     ) noexcept nogil:
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at, row
         cdef double reach
         while hits:
             at, hits = lowest_bit(hits), hits & (hits - 1)
-            if not values[at] > walk.limit and self.consider(
-                walk.best, self.tree.members[start + at]
+            if values[at] > walk.limit:
+                continue
+            row = self.tree.members[start + at]
+            if self.admit(walk.best, sqrt(values[at]), row) if self.direct else (
+                self.consider(walk.best, row)
             ):
                 reach = self.reach(walk.best)
                 walk.limit = (reach * reach if term == Term.SQUARED_GAP else reach) + 1e-290

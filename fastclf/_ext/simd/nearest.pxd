@@ -55,6 +55,7 @@ cdef class Search(Job):
     cdef int launch(self, Py_ssize_t work_per_query, Py_ssize_t largest_block) except -1
     cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil
     cdef bint offer(self, Best* best, double distance, Py_ssize_t row) noexcept nogil
+    cdef bint admit(self, Best* best, double distance, Py_ssize_t row) noexcept nogil
     cdef bint consider(self, Best* best, Py_ssize_t row) noexcept nogil
     cdef void settle(self, Best* best) noexcept nogil
     cdef double reach(self, Best* best) noexcept nogil

@@ -252,8 +252,11 @@ cdef class Search(Job):
         return True
 
     cdef bint consider(self, Best* best, Py_ssize_t row) noexcept nogil:
-        """Measure a row, and offer it and its copies."""
-        cdef double distance = self.ruler.distance(self.queries, best.query, row)
+        """Measure a row, and admit it."""
+        return self.admit(best, self.ruler.distance(self.queries, best.query, row), row)
+
+    cdef bint admit(self, Best* best, double distance, Py_ssize_t row) noexcept nogil:
+        """Offer a row and its copies."""
         if not self.offer(best, distance, row):
             return False
         while self.ruler.next_copy:

@@ -17,7 +17,7 @@ from .vectors cimport (
 
 cdef enum:
     HEIGHT = 6
-    RUN = 36  # terms added in float32 before their sum moves to float64
+    RUN = 18  # terms added in float32 before their sum moves to float64
 
 
 cdef class RoughRows:

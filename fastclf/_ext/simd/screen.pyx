@@ -1,162 +1,36 @@
-"""Euclidean neighbours through a certified 16-bit screen.
+"""Euclidean or Manhattan neighbours through a certified integer screen.
 
-Rows are centred, scaled and rounded to int16, so screened distances are exact integers, and by
-the triangle inequality each is within the two rounding errors of the true one. Only rows that this
-cannot rule out are measured. A far-out row is first pulled in to the ball that int16 can hold.
-That never lengthens a distance, so it can still be ruled out, but it cannot rule out others.
+Only the rows that their distances on a `Grid` cannot rule out are measured. A row's *gain* for a
+query x is x.y - |y|**2 / 2, or sum(min(x, y)) - sum(y) / 2: higher the nearer it is.
+
+Wide rows can be screened twice. The tiles then read only a *sketch*, fewer columns or fewer bits
+whose distances bound the true ones from below, and just the rows that pass it have their full gains computed.
 """
 
-import numpy as np
-
-from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, uint8_t
+from libc.math cimport sqrt
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
 from libc.stdlib cimport free
-from libc.string cimport memset
 
 from ..memory cimport allocate, pieces, round_up
-from ..pool cimport Job, poll
+from ..pool cimport poll
+from .grid cimport WIDE, Form, Grid, Rounded
 from .nearest cimport Best, Ruler, Search
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, FLOATS, TILE_ROWS, TILE_VECTORS, dot, dot_pairs, lane_sum, less_bits_int, load,
-    lowest_bit, maximum_int, multiply_add, prefetch, splat, splat_int, store, vdouble, vint,
+    FLOATS, TILE_ROWS, TILE_VECTORS, dot_bytes, dot_pairs, lane_sum_int, less_bits_int, lowest_bit,
+    maximum_int, minimum_pairs, prefetch, splat_int, vint,
 )
 
 cdef enum:
-    WIDE = TILE_VECTORS * FLOATS  # rows in a panel
-    RADIUS = 30000  # keeps x.y - |y|**2 / 2 within int32
     FEW = 16  # up to this k, a query's limit follows every candidate
     SPARE = 96  # room for candidates beyond 2k
 
 
-cdef struct Rounded:
-    int32_t half_norm
-    double error
-    bint pulled_in
-
-
-cdef inline double spread(
-    const double* x, const double* centre, double scale, Py_ssize_t d, double* out
-) noexcept nogil:
-    cdef vdouble value, total = splat(0)
-    cdef double rest = 0
-    cdef Py_ssize_t j
-    for j in range(d // DOUBLES):
-        value = (load(x + j * DOUBLES) - load(centre + j * DOUBLES)) * splat(scale)
-        store(out + j * DOUBLES, value)
-        total = multiply_add(value, value, total)
-    for j in range(d - d % DOUBLES, d):
-        out[j] = (x[j] - centre[j]) * scale
-        rest += out[j] * out[j]
-    return lane_sum(total) + rest
-
-
-cdef class Screen:
-    """The screen over rows `members` of a plain matrix."""
-
-    cdef Py_ssize_t n, d, pairs
-    cdef const int32_t[::1] members
-    cdef const double[::1] centre
-    cdef double scale, error
-    cdef bint directions
-    cdef int32_t* panels  # in each: -|y|**2 / 2 for WIDE rows, then their pairs of columns
-    cdef uint8_t[::1] pulled_in
-
-    def __init__(self, rows, members, centre, double radius, bint directions):
-        cdef Rounding job = Rounding()
-        job.screen, job.rows = self, Rows(rows)
-        self.members, self.centre, self.scale = members, centre, RADIUS / radius
-        self.directions = directions
-        self.n, self.d, self.pairs = len(members), job.rows.d, pieces(job.rows.d, 2)
-        cdef Py_ssize_t n_panels = pieces(self.n, WIDE)
-        self.panels = <int32_t*>allocate(n_panels * WIDE * (self.pairs + 1), sizeof(int32_t))
-        self.pulled_in = np.empty(self.n, np.uint8)
-        job.panels_per_chunk = pieces(1 << 15, WIDE * (self.d + 8))
-        job.errors = errors = np.zeros(pieces(n_panels, job.panels_per_chunk))
-        with nogil:
-            job.run(job.errors.shape[0])
-        self.error = errors.max()
-
-    def __dealloc__(self):
-        free(self.panels)
-
-    cdef Rounded round(self, const double* x, double* work, int16_t* out) noexcept nogil:
-        """Write a row as int16. `work` and `out` have room for a whole number of FLOATS."""
-        cdef Py_ssize_t j, room = round_up(self.d, FLOATS)
-        cdef double norm = spread(x, &self.centre[0], self.scale, self.d, work), shrink = 1
-        cdef vdouble value, whole, total = splat(0), lost = splat(0)
-        cdef bint pulled_in = not norm <= <double>RADIUS * RADIUS
-        if not norm < INFINITY:
-            memset(out, 0, room * sizeof(int16_t))
-            return Rounded(0, 3 * RADIUS, True)
-        if pulled_in:
-            shrink = RADIUS / sqrt(norm)
-        for j in range(self.d, room):
-            work[j] = 0
-        for j in range(room // DOUBLES):
-            value = load(work + j * DOUBLES) * splat(shrink)
-            whole = (value + splat(6755399441055744.0)) - splat(6755399441055744.0)
-            total, value = multiply_add(whole, whole, total), value - whole
-            lost = multiply_add(value, value, lost)
-            store(work + j * DOUBLES, whole)
-        for j in range(room):
-            out[j] = <int16_t><int32_t>work[j]
-        # A row of zeros has no direction, and is placed nearer to the others than its cosine is.
-        pulled_in |= self.directions and not dot(x, x, self.d)
-        return Rounded(<int32_t>(lane_sum(total) / 2), sqrt(lane_sum(lost)) + 1e-6, pulled_in)
-
-    def search(self, Ruler ruler, queries, placed, distances, found):
-        """Write each query's neighbours; return the queries that the screen is too coarse for."""
-        cdef ScreenSearch job = ScreenSearch.__new__(ScreenSearch)
-        job.bind(ruler, queries, placed, distances, found)
-        if job.placed.d != self.d or not job.placed.plain:
-            raise ValueError("Queries and training rows differ in their columns or layout.")
-        job.screen, job.capacity = self, round_up(2 * job.k + SPARE, FLOATS)
-        # A few queries do not repay the packing of float64 tiles.
-        job.patience = INT32_MAX if job.n_queries < 16 else 4 * job.capacity + self.n // 32
-        job.abandoned, job.blur = [], ruler.radius(0) * self.scale
-        job.launch(self.n * (self.d + 8) // 32, 384)
-        return job.abandoned
-
-
-cdef class Rounding(Job):
-    cdef Screen screen
-    cdef Rows rows
-    cdef double[::1] errors
-    cdef Py_ssize_t panels_per_chunk
-
-    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t d = self.rows.d, pairs = self.screen.pairs, n = self.screen.n, i, j
-        cdef Py_ssize_t first = index * self.panels_per_chunk * WIDE, room = round_up(d, FLOATS)
-        cdef double* work = <double*>allocate(2 * room, sizeof(double))
-        cdef const double* rows = <const double*>self.rows.data
-        cdef int32_t* whole = <int32_t*>(work + room)
-        cdef int32_t* lane
-        cdef Rounded rounded
-        cdef double error = 0
-        for i in range(first, min(first + self.panels_per_chunk * WIDE, round_up(n, WIDE))):
-            lane = self.screen.panels + i // WIDE * WIDE * (pairs + 1) + i % WIDE
-            if i < n:
-                for j in range(pieces(min(d, 128), 8)):
-                    prefetch(rows + self.screen.members[min(i + 4, n - 1)] * d + 8 * j)
-                rounded = self.screen.round(rows + self.screen.members[i] * d, work,
-                                            <int16_t*>whole)
-                error, lane[0] = max(error, rounded.error), -rounded.half_norm
-                self.screen.pulled_in[i] = rounded.pulled_in
-            else:
-                lane[0] = INT32_MIN
-                memset(whole, 0, pairs * sizeof(int32_t))
-            for j in range(pairs):
-                lane[(j + 1) * WIDE] = whole[j]
-        self.errors[index] = error
-        free(work)
-        return 0
-
-
 cdef struct Query:
-    # A row's gain, x.y - |y|**2 / 2, is higher the nearer it is. It must exceed `limit`.
-    int32_t limit
-    Rounded rounded
+    int32_t limit  # what a gain must exceed
+    int32_t* first_limit  # the same for the tiles, which differs if they read a sketch
+    Rounded rounded, sketched
+    const int32_t* row
     int32_t top[FEW]
     Py_ssize_t count
     Py_ssize_t measured
@@ -169,84 +43,142 @@ cdef struct Hit:
     vint gains[TILE_VECTORS]
 
 
+cdef struct Batch:
+    # The queries as the tiles read them, and where the tiles put their hits.
+    int32_t* rows
+    int32_t* limits
+    Py_ssize_t count, step, words
+    Hit* hits
+    int32_t* owners
+
+
 cdef inline Py_ssize_t screen_tile(
-    int height, const int32_t* rows, Py_ssize_t step, const vint* panel, Py_ssize_t pairs,
-    const Query* queries, Py_ssize_t first, Hit* hits, int32_t* owners, Py_ssize_t n_hits,
+    Form form, int height, Batch batch, const vint* panel, Py_ssize_t first, Py_ssize_t n_hits
 ) noexcept nogil:
     # Every query's gains are stored, but the cursor moves on only after a hit: no branch to miss.
     cdef vint gain[TILE_ROWS * TILE_VECTORS]
-    cdef vint x, highest
-    cdef Py_ssize_t i, j, v
+    cdef vint x, y, highest
+    cdef Py_ssize_t i, j, v, at
     for i in range(height):
         for v in range(TILE_VECTORS):
             gain[i * TILE_VECTORS + v] = panel[v]
-    for j in range(pairs):
+    for j in range(batch.words):
         for i in range(height):
-            x = splat_int(rows[(first + i) * step + j])
+            x = splat_int(batch.rows[(first + i) * batch.step + j])
             for v in range(TILE_VECTORS):
-                gain[i * TILE_VECTORS + v] = dot_pairs(
-                    gain[i * TILE_VECTORS + v], x, panel[(j + 1) * TILE_VECTORS + v]
-                )
+                at, y = i * TILE_VECTORS + v, panel[(j + 1) * TILE_VECTORS + v]
+                if form == Form.BYTES:
+                    gain[at] = dot_bytes(gain[at], x, y)
+                elif form == Form.BOX:
+                    gain[at] = dot_pairs(gain[at], minimum_pairs(x, y), splat_int(0x10001))
+                else:
+                    gain[at] = dot_pairs(gain[at], x, y)
     for i in range(height):
         highest = gain[i * TILE_VECTORS]
         for v in range(TILE_VECTORS):
             highest = maximum_int(highest, gain[i * TILE_VECTORS + v])
-            hits[n_hits].gains[v] = gain[i * TILE_VECTORS + v]
-        owners[n_hits] = first + i
-        n_hits += less_bits_int(splat_int(queries[first + i].limit), highest) != 0
+            batch.hits[n_hits].gains[v] = gain[i * TILE_VECTORS + v]
+        batch.owners[n_hits] = first + i
+        n_hits += less_bits_int(splat_int(batch.limits[first + i]), highest) != 0
     return n_hits
 
 
-cdef Py_ssize_t screen_panel(
-    const int32_t* rows, Py_ssize_t step, const vint* panel, Py_ssize_t pairs,
-    const Query* queries, Py_ssize_t count, Hit* hits, int32_t* owners,
+cdef inline Py_ssize_t screen_tiles(
+    Form form, int height, Batch batch, const vint* panel
 ) noexcept nogil:
     cdef Py_ssize_t i, n_hits = 0
-    for i in range(count // TILE_ROWS):
-        n_hits = screen_tile(TILE_ROWS, rows, step, panel, pairs, queries, i * TILE_ROWS, hits,
-                             owners, n_hits)
-    for i in range(count - count % TILE_ROWS, count):
-        n_hits = screen_tile(1, rows, step, panel, pairs, queries, i, hits, owners, n_hits)
+    for i in range(batch.count // height):
+        n_hits = screen_tile(form, height, batch, panel, i * height, n_hits)
+    for i in range(batch.count - batch.count % height, batch.count):
+        n_hits = screen_tile(form, 1, batch, panel, i, n_hits)
     return n_hits
+
+
+cdef Py_ssize_t screen_panel(Form form, Batch batch, const vint* panel) noexcept nogil:
+    if form == Form.BOX:
+        return screen_tiles(Form.BOX, 3, batch, panel)
+    if form == Form.BYTES:
+        return screen_tiles(Form.BYTES, TILE_ROWS, batch, panel)
+    return screen_tiles(Form.BALL, TILE_ROWS, batch, panel)
+
+
+cdef inline int32_t row_product(const vint* x, const vint* y, Py_ssize_t n_vectors) noexcept nogil:
+    cdef vint even = splat_int(0), odd = splat_int(0)
+    cdef Py_ssize_t v
+    for v in range(n_vectors >> 1):
+        even, odd = dot_pairs(even, x[2 * v], y[2 * v]), dot_pairs(odd, x[2 * v + 1], y[2 * v + 1])
+    if n_vectors & 1:
+        even = dot_pairs(even, x[n_vectors - 1], y[n_vectors - 1])
+    return lane_sum_int(even + odd)
+
+
+cdef inline void raise_limit(
+    int32_t* limit, Rounded query, double radius, bint manhattan
+) noexcept nogil:
+    # To just under the least gain of a row within `radius`, in the grid's units.
+    radius += query.error
+    cdef double lowest = query.half_size - (radius if manhattan else radius * radius) / 2 - 3
+    if lowest > limit[0]:
+        limit[0] = <int32_t>lowest
+
+
+def search_grid(Grid grid, Grid sketch, sketched, Ruler ruler, queries, placed, distances, found):
+    """Write each query's neighbours; return the queries that the grid is too coarse for.
+
+    With a `sketch` of the same members, `sketched` holds the queries' and `grid` is by rows.
+    """
+    cdef ScreenSearch job = ScreenSearch.__new__(ScreenSearch)
+    job.bind(ruler, queries, placed, distances, found)
+    job.grid, job.tiled, job.sketching = grid, sketch or grid, sketch is not None
+    job.sketched = Rows(sketched) if job.sketching else job.placed
+    if (job.placed.d, job.sketched.d) != (grid.d, job.tiled.d) or not job.sketched.plain:
+        raise ValueError("Queries and training rows differ in their columns or layout.")
+    job.capacity = round_up(2 * job.k + SPARE, FLOATS)
+    job.patience = 4 * job.capacity + grid.n // 32
+    job.abandoned, job.blur = [], ruler.radius(0) * grid.scale
+    job.launch(grid.n * (grid.d + 8) // 32, 240)
+    return job.abandoned
 
 
 cdef class ScreenSearch(Search):
-    cdef Screen screen
+    cdef Grid grid, tiled
+    cdef Rows sketched
+    cdef bint sketching
     cdef Py_ssize_t capacity, patience
     cdef double blur  # how far apart rows can be that the ruler cannot tell apart
     cdef list abandoned
 
     cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t d = self.screen.d, pairs = self.screen.pairs, room = round_up(d, FLOATS)
-        cdef Py_ssize_t step = room // 2, i, j, p, n_hits
-        cdef Hit* hits = <Hit*>allocate(
-            (count + 1) * (sizeof(Hit) + sizeof(Query) + 4 * (1 + step + 2 * self.capacity))
+        cdef Py_ssize_t step = self.tiled.step, whole_step = self.grid.step * self.sketching, i, p
+        cdef Py_ssize_t room = 4 * max(step, whole_step)
+        cdef Batch batch = Batch(NULL, NULL, count, step, self.tiled.words, NULL, NULL)
+        batch.hits = <Hit*>allocate(
+            (count + 1) * (sizeof(Hit) + sizeof(Query) + 4 * (2 + step + whole_step
+                                                              + 2 * self.capacity))
             + room * sizeof(double), 1
         )
-        cdef double* work = <double*>(hits + count + 1)
+        batch.rows = <int32_t*>(batch.hits + count + 1)
+        cdef int32_t* whole_rows = batch.rows + count * step
+        cdef double* work = <double*>(whole_rows + count * whole_step)
         cdef Query* queries = <Query*>(work + room)
-        cdef int32_t* rows = <int32_t*>(queries + count)
-        cdef int32_t* candidates = rows + count * step
-        cdef int32_t* owners = candidates + 2 * count * self.capacity
+        cdef int32_t* candidates = <int32_t*>(queries + count)
+        batch.limits = candidates + 2 * count * self.capacity
+        batch.owners = batch.limits + count
         try:
             for i in range(count):
-                queries[i].rounded = self.screen.round(
-                    <const double*>self.placed.data + best[i].query * d, work,
-                    <int16_t*>(rows + i * step),
-                )
-                queries[i].rounded.error += self.screen.error + best[i].slack * self.screen.scale
-                queries[i].limit, queries[i].count, queries[i].measured = INT32_MIN, 0, 0
-                queries[i].gains = candidates + 2 * i * self.capacity
-                queries[i].places = queries[i].gains + self.capacity
-                for j in range(FEW):
-                    queries[i].top[j] = INT32_MIN
-            for p in range(pieces(self.screen.n, WIDE)):
-                n_hits = screen_panel(
-                    rows, step, <const vint*>(self.screen.panels + p * WIDE * (pairs + 1)), pairs,
-                    queries, count, hits, owners,
-                )
-                for i in range(n_hits):
-                    self.take(queries + owners[i], best + owners[i], hits + i, p * WIDE)
+                queries[i].gains, queries[i].first_limit = candidates, batch.limits + i
+                queries[i].places, candidates = candidates + self.capacity, candidates + 2 * self.capacity
+                self.start(queries + i, best + i, work, batch.rows + i * step,
+                           whole_rows + i * whole_step)
+            for p in range(pieces(self.grid.n, WIDE)):
+                for i in range(WIDE * whole_step // 16 if count >= 2 * WIDE else 0):
+                    prefetch(self.grid.cells + p * WIDE * whole_step + 16 * i)
+                for i in range(screen_panel(
+                    self.tiled.form, batch,
+                    <const vint*>(self.tiled.cells + p * WIDE * (batch.words + 1)),
+                )):
+                    self.take(queries + batch.owners[i], best + batch.owners[i], batch.hits + i,
+                              p * WIDE)
                 if p % 64 == 63:
                     poll()
             for i in range(count):
@@ -259,8 +191,27 @@ cdef class ScreenSearch(Search):
                 else:
                     self.measure(queries + i, best + i)
         finally:
-            free(hits)
+            free(batch.hits)
         return 0
+
+    cdef void start(
+        self, Query* query, Best* best, double* work, int32_t* tiled_row, int32_t* whole_row
+    ) noexcept nogil:
+        cdef Py_ssize_t j
+        query.row = whole_row
+        query.rounded = query.sketched = self.tiled.round(
+            <const double*>self.sketched.data + best.query * self.tiled.d, work, tiled_row, True
+        )
+        if self.sketching:
+            query.rounded = self.grid.round(
+                <const double*>self.placed.data + best.query * self.grid.d, work, whole_row, True
+            )
+        query.rounded.error += self.grid.error + best.slack * self.grid.scale
+        query.sketched.error += self.tiled.error + best.slack * self.tiled.scale
+        query.limit = query.first_limit[0] = INT32_MIN
+        query.count = query.measured = 0
+        for j in range(FEW):
+            query.top[j] = INT32_MIN
 
     cdef inline void take(
         self, Query* query, Best* best, const Hit* hit, Py_ssize_t start
@@ -268,37 +219,48 @@ cdef class ScreenSearch(Search):
         """Add a panel's rows that are over the limit to the query's candidates."""
         cdef unsigned long long lanes = 0
         cdef Py_ssize_t v, place
-        cdef int32_t gain, kept
+        cdef int32_t gain, kept, last = query.top[min(self.k, <Py_ssize_t>FEW) - 1]
         cdef bint bounding = self.k <= FEW and not query.rounded.pulled_in
         for v in range(TILE_VECTORS):
             lanes |= <unsigned long long>less_bits_int(
-                splat_int(query.limit), hit.gains[v]
+                splat_int(query.first_limit[0]), hit.gains[v]
             ) << v * FLOATS
+        lanes &= ~0ULL >> max(64 - (self.grid.n - start), 0)
         while lanes:
             place, lanes = start + lowest_bit(lanes), lanes & (lanes - 1)
             gain = (<const int32_t*>hit)[place - start]
+            if self.sketching:
+                gain = self.grid.offsets[place] + row_product(
+                    <const vint*>query.row, <const vint*>(self.grid.cells + place * self.grid.step),
+                    self.grid.step // FLOATS,
+                )
+                if gain <= query.limit:
+                    continue
             query.gains[query.count], query.places[query.count] = gain, place
             query.count += gain > query.limit
-            if bounding and not self.screen.pulled_in[place]:
+            if bounding and not self.grid.pulled_in[place]:
                 for v in range(self.k):
                     kept = max(query.top[v], gain)
                     gain, query.top[v] = min(query.top[v], gain), kept
             if query.count == self.capacity:
                 self.make_room(query, best)
-        if bounding:
+        if bounding and query.top[self.k - 1] > last:
             self.limit_by_gain(query, query.top[self.k - 1])
 
     cdef inline void limit_by_gain(self, Query* query, int32_t gain) noexcept nogil:
         """Tighten the limit, given that k rows have at least this gain."""
-        cdef double screened = sqrt(2 * (<double>query.rounded.half_norm - gain + 1))
+        cdef double apart = 2 * (<double>query.rounded.half_size - gain + 1)
         if gain != INT32_MIN:
-            self.limit_by_radius(query, screened * (1 + 1e-8) + query.rounded.error + self.blur)
+            apart = apart if self.grid.form == Form.BOX else sqrt(apart)
+            self.limit_by_radius(query, apart * (1 + 1e-8) + query.rounded.error + self.blur)
 
     cdef inline void limit_by_radius(self, Query* query, double radius) noexcept nogil:
-        radius += query.rounded.error
-        cdef double lowest = query.rounded.half_norm - radius * radius / 2 - 2
-        if lowest > query.limit:
-            query.limit = <int32_t>lowest
+        raise_limit(&query.limit, query.rounded, radius, self.grid.form == Form.BOX)
+        if self.sketching:
+            raise_limit(query.first_limit, query.sketched,
+                        radius * self.tiled.scale / self.grid.scale, False)
+        else:
+            query.first_limit[0] = query.limit
 
     cdef void thin(self, Query* query) noexcept nogil:
         """Drop the candidates that the limit has passed."""
@@ -316,7 +278,7 @@ cdef class ScreenSearch(Search):
         cdef int32_t middle, above, wanted = self.k
         cdef Py_ssize_t i
         for i in range(query.count):
-            wanted += self.screen.pulled_in[query.places[i]]
+            wanted += self.grid.pulled_in[query.places[i]]
         while high - low > 1:
             middle, above = (low + high) >> 1, 0
             for i in range(query.count):
@@ -333,15 +295,15 @@ cdef class ScreenSearch(Search):
             self.fetch(query)
             self.measure(query, best)
             self.settle(best)
-            self.limit_by_radius(query, self.reach(best) * self.screen.scale)
+            self.limit_by_radius(query, self.reach(best) * self.grid.scale)
             if query.measured > self.patience:
-                query.limit = INT32_MAX
+                query.limit = query.first_limit[0] = INT32_MAX
 
     cdef void fetch(self, Query* query) noexcept nogil:
         """Replace the candidates' places by their rows, and start loading those."""
         cdef Py_ssize_t i
         for i in range(query.count):
-            query.places[i] = self.screen.members[query.places[i]]
+            query.places[i] = self.grid.members[query.places[i]]
             prefetch(self.ruler.rows.data + query.places[i] * self.ruler.rows.row_step)
 
     cdef void measure(self, Query* query, Best* best) noexcept nogil:

@@ -34,12 +34,14 @@ static inline int cpu_runs_v4(void) { return 0; }
 #if defined(__AVX512F__)
 enum { DOUBLES = 8, TILE_VECTORS = 4 };
 #define X86(name) _mm512_##name
+#define INTEGERS __m512i
 #define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
 #define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #elif defined(__AVX2__)
 enum { DOUBLES = 4, TILE_VECTORS = 2 };
 #define X86(name) _mm256_##name
+#define INTEGERS __m256i
 #define ZIP_LOW 0, 4, 1, 5
 #define ZIP_HIGH 2, 6, 3, 7
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
@@ -47,6 +49,7 @@ enum { DOUBLES = 4, TILE_VECTORS = 2 };
 enum { DOUBLES = 2, TILE_VECTORS = 2 };
 #if defined(__x86_64__)
 #define X86(name) _mm_##name
+#define INTEGERS __m128i
 #endif
 #define ZIP_LOW 0, 2
 #define ZIP_HIGH 1, 3
@@ -64,6 +67,7 @@ VECTOR(vint, int32_t, 8 * DOUBLES);
 VECTOR(vuint, uint32_t, 8 * DOUBLES);
 VECTOR(half_vfloat, float, 4 * DOUBLES);
 VECTOR(half_vint, int32_t, 4 * DOUBLES);
+VECTOR(vshort, int16_t, 8 * DOUBLES);
 typedef uint16_t unaligned_uint16 __attribute__((aligned(1), may_alias));
 typedef uint32_t unaligned_uint32 __attribute__((aligned(1), may_alias));
 
@@ -115,6 +119,13 @@ INLINE vfloat maximum_float(vfloat a, vfloat b) { return BLEND(vfloat, a > b, a,
 INLINE vdouble square_root(vdouble a) {
     return (vdouble){__builtin_sqrt(a[0]), __builtin_sqrt(a[1])};
 }
+#endif
+
+/* The lesser of each int16, two to a lane. */
+#ifdef X86
+INLINE vint minimum_pairs(vint a, vint b) { return (vint)X86(min_epi16)((INTEGERS)a, (INTEGERS)b); }
+#else
+INLINE vint minimum_pairs(vint a, vint b) { return BLEND(vint, (vshort)a < (vshort)b, a, b); }
 #endif
 
 /* a * b + c, rounded once where the processor can: last bits differ between variants. */
@@ -256,9 +267,28 @@ enum { EXP_STEPS = 1 };
 INLINE vdouble exp_step(vlong i) { return splat(1); }
 #endif
 
+/* sum + the four products of a's unsigned and b's signed bytes. Only VNNI makes that worthwhile. */
+#if defined(__AVX512VNNI__)
+enum { FAST_BYTES = 1 };
+INLINE vint dot_bytes(vint sum, vint a, vint b) {
+    return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+#else
+enum { FAST_BYTES = 0 };
+INLINE vint dot_bytes(vint sum, vint a, vint b) {
+    for (int i = 0; i < 32; i += 8) sum += (a >> i & 255) * ((vint)((vuint)b << (24 - i)) >> 24);
+    return sum;
+}
+#endif
+
 /* The upper halves of the lanes of two vectors of 64-bit numbers. */
 INLINE vint upper_halves(vlong a, vlong b) {
     return __builtin_shufflevector((vint)a, (vint)b, ODD_LANES);
+}
+INLINE int32_t lane_sum_int(vint a) {
+    uint32_t total = 0;
+    for (int i = 0; i < FLOATS; i++) total += a[i];
+    return total;
 }
 INLINE vint shift_down_int(vint a, int n) { return (vint)((vuint)a >> n); }
 INLINE vint lane_numbers_int(void) {

@@ -7,6 +7,7 @@ cdef extern from "simd.h" nogil:
         FLOATS
         TILE_ROWS
         EXP_STEPS
+        FAST_BYTES
         TILE_VECTORS
 
     ctypedef double vdouble
@@ -47,6 +48,8 @@ cdef extern from "simd.h" nogil:
     vint minimum_int(vint, vint)
     vdouble multiply_add(vdouble, vdouble, vdouble)
     vfloat multiply_add_float(vfloat, vfloat, vfloat)
+    vint minimum_pairs(vint, vint)
+    vint dot_bytes(vint, vint, vint)
     vint dot_pairs(vint, vint, vint)
 
     vdouble where_less(vdouble, vdouble, vdouble, vdouble)
@@ -57,6 +60,7 @@ cdef extern from "simd.h" nogil:
     vdouble running_sum(vdouble)
     vdouble last_lane(vdouble)
     double lane_sum(vdouble)
+    int32_t lane_sum_int(vint)
     double lane_max(vdouble)
     int32_t lane_max_int(vint)
 

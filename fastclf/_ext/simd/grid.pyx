@@ -1,0 +1,150 @@
+"""Rows centred, scaled and rounded to small integers, so that distances between them are exact.
+
+By the triangle inequality such a distance is within the two rounding errors of the true one. A
+far-out row is first pulled in to the ball, or box, that they can hold. That never lengthens a
+distance, so its distances are still lower bounds, but no longer upper ones.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, floor, sqrt
+from libc.stdint cimport INT32_MIN, int8_t, int16_t, int32_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from ..memory cimport allocate, pieces, round_up
+from ..pool cimport Job
+from .rows cimport Rows
+from .vectors cimport (
+    DOUBLES, FAST_BYTES, FLOATS, absolute, dot, lane_max, lane_sum, load, maximum, minimum, multiply_add,
+    prefetch, splat, store, vdouble,
+)
+
+HAS_FAST_BYTES = bool(FAST_BYTES)
+
+
+cdef inline double spread(
+    const double* x, const double* centre, double scale, Py_ssize_t d, double* out
+) noexcept nogil:
+    cdef vdouble value, total = splat(0)
+    cdef double rest = 0
+    cdef Py_ssize_t j
+    for j in range(d // DOUBLES):
+        value = (load(x + j * DOUBLES) - load(centre + j * DOUBLES)) * splat(scale)
+        store(out + j * DOUBLES, value)
+        total = multiply_add(value, value, total)
+    for j in range(d - d % DOUBLES, d):
+        out[j] = (x[j] - centre[j]) * scale
+        rest += out[j] * out[j]
+    return lane_sum(total) + rest
+
+
+cdef class Grid:
+    """Rows `members` of a plain matrix, at a scale that fits `radius` around the centre.
+
+    `cells` holds panels, each of which has -half_size for its rows and then their words of columns.
+    Or, `by_rows`, it holds whole rows, and -half_size is in `offsets`. With `directions`, the rows
+    are unit vectors that stand for cosines.
+    """
+
+    def __init__(self, rows, members, centre, double radius, Form form, bint directions=False,
+                 bint by_rows=False):
+        cdef Rounding job = Rounding()
+        job.grid, job.rows = self, Rows(rows)
+        self.members, self.centre, self.n, self.d = members, centre, len(members), job.rows.d
+        self.form, self.directions, self.by_rows = form, directions, by_rows
+        # Each keeps every sum within int32, for bytes up to 20,000 columns.
+        self.reach = {BALL: 30000, BOX: min(30000, (1 << 30) // self.d), BYTES: 127}[form]
+        self.scale, self.words = self.reach / radius, pieces(self.d, 4 if form == BYTES else 2)
+        self.step = round_up(self.words, FLOATS)
+        cdef Py_ssize_t n_panels = pieces(self.n, WIDE)
+        self.cells = <int32_t*>allocate(n_panels * WIDE,
+                                        4 * (self.step if by_rows else self.words + 1))
+        self.pulled_in = np.empty(self.n, np.uint8)
+        self.offsets = np.empty(self.n * by_rows, np.int32)
+        job.panels_per_chunk = pieces(1 << 15, WIDE * (self.d + 8))
+        job.errors = errors = np.zeros(pieces(n_panels, job.panels_per_chunk))
+        with nogil:
+            job.run(job.errors.shape[0])
+        self.error = errors.max()
+
+    def __dealloc__(self):
+        free(self.cells)
+
+    cdef Rounded round(
+        self, const double* x, double* work, int32_t* out, bint query
+    ) noexcept nogil:
+        """Write a row as `step` words. `work` has room for 4 * step values."""
+        cdef Py_ssize_t j, room = round_up(self.d, FLOATS)
+        cdef double norm = spread(x, &self.centre[0], self.scale, self.d, work), shrink = 1, lost
+        cdef vdouble value, whole, limit = splat(self.reach)
+        cdef vdouble sums = splat(0), squares = splat(0), errors = splat(0), largest = splat(0)
+        cdef bint pulled_in = self.form == BALL and not norm <= self.reach * self.reach
+        memset(out, 0, self.step * sizeof(int32_t))
+        if pulled_in and not norm < INFINITY:
+            return Rounded(0, 3 * self.reach, True)
+        if pulled_in:
+            shrink = self.reach / sqrt(norm)
+        for j in range(self.d, room):
+            work[j] = 0
+        for j in range(room // DOUBLES):
+            value = load(work + j * DOUBLES) * splat(shrink)
+            largest, value = maximum(absolute(value), largest), minimum(maximum(value, -limit), limit)
+            whole = (value + splat(6755399441055744.0)) - splat(6755399441055744.0)
+            store(work + j * DOUBLES, whole)
+            sums, squares, value = sums + whole, multiply_add(whole, whole, squares), value - whole
+            errors = errors + (absolute(value) if self.form == BOX else value * value)
+        if self.form == BYTES:
+            # The product needs unsigned queries. A row's size takes back what adding 128 gives.
+            for j in range(room):
+                (<int8_t*>out)[j] = <int8_t>(<int32_t>work[j] + 128 * query)
+            squares = squares + sums * splat(256 * (not query))
+        else:
+            for j in range(room):
+                (<int16_t*>out)[j] = <int16_t><int32_t>work[j]
+        pulled_in |= lane_max(largest) > self.reach
+        # A row of zeros has no direction, and is placed nearer to the others than its cosine is.
+        pulled_in |= self.directions and not dot(x, x, self.d)
+        lost = lane_sum(errors) if self.form == BOX else sqrt(lane_sum(errors))
+        return Rounded(<int32_t>floor(lane_sum(sums if self.form == BOX else squares) / 2),
+                       lost + 0.01, pulled_in)
+
+
+cdef class Rounding(Job):
+    cdef Grid grid
+    cdef Rows rows
+    cdef double[::1] errors
+    cdef Py_ssize_t panels_per_chunk
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t d = self.rows.d, words = self.grid.words, step = self.grid.step, i, j
+        cdef Py_ssize_t n = self.grid.n, first = index * self.panels_per_chunk * WIDE
+        cdef double* work = <double*>allocate(5 * step, sizeof(double))
+        cdef const double* rows = <const double*>self.rows.data
+        cdef int32_t* whole = <int32_t*>(work + 4 * step)
+        cdef int32_t* lane
+        cdef int32_t offset
+        cdef Rounded rounded
+        cdef double error = 0
+        for i in range(first, min(first + self.panels_per_chunk * WIDE, round_up(n, WIDE))):
+            if self.grid.by_rows:
+                whole = self.grid.cells + i * step
+            if i < n:
+                for j in range(pieces(min(d, 128), 8)):
+                    prefetch(rows + self.grid.members[min(i + 4, n - 1)] * d + 8 * j)
+                rounded = self.grid.round(rows + self.grid.members[i] * d, work, whole, False)
+                error, offset = max(error, rounded.error), -rounded.half_size
+                self.grid.pulled_in[i] = rounded.pulled_in
+            else:
+                offset = 0
+                memset(whole, 0, words * sizeof(int32_t))
+            if not self.grid.by_rows:
+                lane = self.grid.cells + i // WIDE * WIDE * (words + 1) + i % WIDE
+                lane[0] = offset
+                for j in range(words):
+                    lane[(j + 1) * WIDE] = whole[j]
+            elif i < n:
+                self.grid.offsets[i] = offset
+        self.errors[index] = error
+        free(work)
+        return 0
