@@ -67,19 +67,25 @@ class DataTerm:
         scores, change = self.design.scores(theta), self.design.scores(step)
         return lambda t: self.loss.along(scores, change, t)
 
-    def hessian(self, most_rows: int, pooled: bool = False) -> tuple[Floats, bool]:
-        """Return the Hessian, from a sample if it has more rows than that, and whether it is exact.
-
-        If `pooled`, return only the average of its diagonal blocks, one for each class.
-        """
+    def hessian(self, most_rows: int) -> tuple[Floats, bool]:
+        """Return the Hessian, from a sample if it has more rows than that, and whether it is exact."""
         loss = self.loss
-        weights, shares = (self._pooled(), None) if pooled else (loss.curvature, loss.shares)
-        if self.n_rows <= min(most_rows, 1000):
-            return gram(self.design, weights, shares), not pooled
-        rows, factors, complete = sample_rows(loss.importance, most_rows)
-        if len(rows) == self.n_rows and complete:
-            return gram(self.design, weights, shares), not pooled
-        return gram(self.design, weights, shares, rows, factors), complete and not pooled
+        return self._gram(most_rows, loss.importance, loss.curvature, loss.shares)
+
+    def hessian_block(self, most_rows: int, k: int | None) -> Floats:
+        """Return class k's diagonal block of the Hessian, or for None the blocks' average."""
+        loss = self.loss
+        weights = self._pooled() if k is None else loss.curvature * loss.shares[k] * (1 - loss.shares[k])
+        return self._gram(most_rows, weights, weights, None)[0]
+
+    def _gram(
+        self, most_rows: int, importance: Floats, weights: Floats, shares: Floats | None
+    ) -> tuple[Floats, bool]:
+        if self.n_rows > min(most_rows, 1000):
+            rows, factors, complete = sample_rows(importance, most_rows)
+            if len(rows) < self.n_rows or not complete:
+                return gram(self.design, weights, shares, rows, factors), complete
+        return gram(self.design, weights, shares), True
 
     def column_moments(self) -> tuple[float, Floats, Floats]:
         return column_moments(self.design, self._pooled())

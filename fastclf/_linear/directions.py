@@ -7,7 +7,7 @@ import numpy as np
 
 from .._ext.simd.curvature import Cholesky
 from .._ext.simd.long_vectors import inner, plus, scale_rows
-from .._parallel import serial_blas
+from .._parallel import parallel_map, serial_blas
 from .._typing import Floats
 from .data_term import DataTerm
 
@@ -32,7 +32,7 @@ class Directions:
     """Solves Hessian @ step = gradient, more or less.
 
     A cheap Hessian is factorised afresh each time. A dear one is approximated, by a sample of
-    rows, by one block for all classes or by its diagonal, and the approximation preconditions
+    rows, by a block for each class, by one for all or by its diagonal, and the approximation preconditions
     conjugate gradients. It is renewed once they have cost as much as renewing it does.
     """
 
@@ -53,14 +53,16 @@ class Directions:
     def _plan(self) -> None:
         """Choose the best approximation within the budget, and how many rows it reads."""
         size, classes, n = len(self._ridge), self._data.n_scores, self._data.n_rows
-        for self._form, k in (("full", classes), ("pooled", 1)):
+        forms = [("full", classes, 1), ("blocks", 1, classes), ("pooled", 1, 1)]
+        for self._form, k, count in forms if classes > 1 else forms[:1]:
             per_row = k * (k + 1) / 2 * (size + 4) ** 2 / 2
-            rows = max(3 * self._pass_cost / per_row, 4 * size * k) * self._boost
+            rows = max(3 * self._pass_cost / per_row / count, (4 if count == 1 else 2) * size * k)
+            rows *= self._boost
             self._rows = int(min(rows, _ROWS_TO_TRUST * 2 * size * k * self._boost, n))
             if self._rows > n / 2:
                 self._rows = n
-            self._cost = (self._rows * per_row + (size * k) ** 3) / self._pass_cost
-            if size * k <= LARGEST_FACTOR and self._cost <= self._budget:
+            self._cost = count * (self._rows * per_row + (size * k) ** 3 / 2) / self._pass_cost
+            if count * (size * k) ** 2 <= LARGEST_FACTOR**2 and self._cost <= self._budget:
                 return
         self._form, self._cost = "diagonal", 2
 
@@ -90,9 +92,28 @@ class Directions:
     def _approximate(self) -> tuple[Solve, bool]:
         if self._form == "diagonal":
             return self._diagonal(), False
-        matrix, exact = self._data.hessian(self._rows, pooled=self._form == "pooled")
-        ample = self._form == "full" and self._rows >= _ROWS_TO_TRUST * len(matrix)
+        if self._form == "blocks":
+            return self._blocks(), False
+        if self._form == "pooled":
+            return factorise(self._data.hessian_block(self._rows, None), self._ridge).solve, False
+        matrix, exact = self._data.hessian(self._rows)
+        ample = self._rows >= _ROWS_TO_TRUST * len(matrix)
         return factorise(matrix, self._ridge, gauge=True).solve, exact or ample
+
+    def _blocks(self) -> Solve:
+        with serial_blas:
+            factors = parallel_map(
+                lambda k: Cholesky(self._data.hessian_block(self._rows, k), self._ridge),
+                range(self._data.n_scores),
+            )
+
+        def solve(residual: Floats) -> Floats:
+            each = parallel_map if residual.size * len(residual) > 2**19 else map
+            sides = zip(factors, np.ascontiguousarray(residual.T), strict=True)
+            step = np.stack(list(each(lambda side: side[0].solve(side[1]), sides)), axis=1)
+            return step - step.mean(axis=1, keepdims=True)  # the same for all changes nothing
+
+        return solve
 
     def _diagonal(self) -> Solve:
         # The Hessian is taken as diag(spread, last) + total * u u^T with u = (mean, constant).

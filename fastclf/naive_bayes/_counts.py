@@ -31,18 +31,17 @@ class _CountNB(DiscreteNB):
     feature_log_prob_: Floats
 
     def _sums(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
-        class_count, feature_count, any_negative = sums(X, labels, weights, len(self.classes_))
+        *tally, any_negative = sums(X, labels, weights, len(self.classes_))
         if any_negative:
             check_finite(self, X)
             if extremes(stored_values(without_repeats(X)))[0] < 0:  # repeated entries may cancel
                 raise self._negative_error()
-        return class_count, feature_count
+        return tuple(tally)
 
     def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
         check_table_size(len(self.classes_), X.shape[1], "Use fewer features or classes.")
-        class_count, feature_count = self._sums(X, labels, weights)
         with np.errstate(over="ignore", invalid="ignore"):
-            totals = feature_count.sum(axis=1)
+            class_count, feature_count, totals = self._sums(X, labels, weights)
         if not np.isfinite(totals).all():
             check_finite(self, X)
             raise overflow_error(self)
@@ -214,7 +213,7 @@ class BernoulliNB(_CountNB):
 
     def _sums(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
         X = self._binarize_sparse(X)
-        return sums(X, labels, weights, len(self.classes_), self.binarize)[:2]
+        return sums(X, labels, weights, len(self.classes_), self.binarize)[:3]
 
     def _log_probabilities(self, alpha: Floats, totals: Floats) -> Floats:
         if self.binarize is None and (

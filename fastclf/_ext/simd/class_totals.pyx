@@ -48,6 +48,16 @@ cdef class ClassPass(Job):
     cdef void add_sparse_row(self, double* cells, double weight, Py_ssize_t i) noexcept nogil:
         pass
 
+    cdef inline void fetch_next(self, Py_ssize_t i, Py_ssize_t stop, Py_ssize_t group) noexcept nogil:
+        """Start loading the group's next sparse row, which is too far on to come by itself."""
+        cdef Py_ssize_t at, line
+        for at in range(i + 1, stop):
+            if self.labels[at] % self.n_groups == group:
+                for line in range(min(pieces(self.X.indptr[at + 1] - self.X.indptr[at], 8), 32)):
+                    prefetch(self.X.values + self.X.indptr[at] + 8 * line)
+                    prefetch(self.X.indices + self.X.indptr[at] + 8 * line)
+                return
+
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef Py_ssize_t part = index // self.n_groups, group = index % self.n_groups
         cdef Py_ssize_t n_parts = self.tables.shape[0], last = self.tables.shape[2] - 1
@@ -66,6 +76,8 @@ cdef class ClassPass(Job):
                 if self.X.column_step == self.X.item_size and i + ahead < stop:
                     for j in range(pieces(d * self.X.item_size, 64)):
                         prefetch(self.X.data + (i + ahead) * self.X.row_step + 64 * j)
+                if self.X.sparse and self.n_groups > 1:
+                    self.fetch_next(i, stop, group)
                 weight = self.weights[i] if self.weighted else 1
                 cells = &self.tables[part, self.labels[i], 0]
                 cells[last] += weight
@@ -112,9 +124,11 @@ cdef class Sums(ClassPass):
         cdef Py_ssize_t at, negatives = 0
         cdef const int32_t* columns = self.X.indices
         cdef const double* values = self.X.values
+        cdef double total = 0
         for at in range(self.X.indptr[i], self.X.indptr[i + 1]):
             cells[columns[at]] += weight * values[at]
-            negatives += values[at] < 0
+            total, negatives = total + values[at], negatives + (values[at] < 0)
+        cells[self.X.d] += weight * total
         if negatives:
             self.any_negative = True
 
@@ -143,13 +157,16 @@ cdef merged(tables):
 
 
 def sums(X, labels, weights, Py_ssize_t n_classes, threshold=None):
-    """Return class weights, column sums by class, and whether X holds a negative value.
+    """Return by class the weights, column sums and their totals, and whether X has a negative.
 
     With a `threshold`, a dense value counts as 1 above it and 0 elsewhere.
     """
     cdef Sums job = Sums()
     job.binarize, job.threshold = threshold is not None, threshold or 0
-    return *merged(job.gather(X, labels, weights, n_classes, X.shape[1])), job.any_negative
+    cdef Py_ssize_t d = X.shape[1]
+    class_weights, table = merged(job.gather(X, labels, weights, n_classes, d + 1))
+    totals = table[:, d].copy() if job.X.sparse else table.sum(axis=1)
+    return class_weights, table[:, :d], totals, job.any_negative
 
 
 def category_counts(X, labels, weights, Py_ssize_t n_classes, starts):

@@ -94,7 +94,9 @@ cdef class Design:
         if job.by_rows:
             job.width = DOUBLES * (8 if self.d < 64 else 1)
         else:
-            job.width = 64 if self.X.sparse else 128 if self.d < 512 else PANEL
+            job.width = 64 if self.X.sparse else 128 if self.d < 256 else (
+                64 if self.d < 512 else PANEL
+            )
         job.n_parts = clamp(
             self.n * (self.entries_per_row + 16) * pieces(classes, 4) // PART_WORK, 1,
             clamp(self.n // max(job.width, 4 * classes), 1, MOST_PARTS),
@@ -197,9 +199,17 @@ cdef class Pass(Job):
                              self.X.data + min(start + count, self.X.n - count) * self.X.row_step)
             for i in range(count):
                 gradient[d] += self.design.intercept * derivatives[i]
-        else:
-            add_inner_products(rows, d + 1, derivatives, classes, self.width, False, gradient,
-                               classes)
+            return
+        # Between pieces of the product, the next block is asked for.
+        cdef Py_ssize_t piece, n_pieces = pieces(d + 1, 8), share = 0
+        cdef const char* upcoming = self.X.data + (start + count) * self.X.row_step
+        if self.X.row_step == d * self.X.item_size and start + 2 * count <= self.X.n:
+            share = pieces(count * self.X.row_step, 64 * n_pieces)
+        for piece in range(n_pieces):
+            for i in range(share):
+                prefetch(upcoming + 64 * (piece * share + i))
+            add_inner_products(rows + 8 * piece * self.width, min(8, d + 1 - 8 * piece), derivatives,
+                               classes, self.width, False, gradient + 8 * piece * classes, classes)
 
 
 cdef inline double centred_dot(

@@ -55,10 +55,18 @@ cdef class Descent:
         """Optimise row i's multipliers and update `worst`. Return False to set the row aside."""
         return False
 
+    cdef inline void fetch(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t at = self.X.indptr[i], stop = min(self.X.indptr[i + 1], at + 512)
+        while at < stop:
+            prefetch(self.X.indices + at)
+            prefetch(self.X.values + at)
+            prefetch(self.X.values + at + 8)
+            at += 16
+
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
         """Return the number of sweeps, and whether no violation is above the tolerance."""
         cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
-        cdef Py_ssize_t n = order.shape[0], active = n, sweeps = 0, at, other, kept, upcoming
+        cdef Py_ssize_t n = order.shape[0], active = n, sweeps = 0, at, other, kept
         cdef double recheck = 0.1
         cdef bint converged = False, complete
         self.last_worst = INFINITY
@@ -70,9 +78,7 @@ cdef class Descent:
                     order[at], order[other] = order[other], order[at]
                 for at in range(active):
                     if self.X.sparse and at + 2 < active:
-                        upcoming = self.X.indptr[order[at + 2]]
-                        prefetch(self.X.indices + upcoming)
-                        prefetch(self.X.values + upcoming)
+                        self.fetch(order[at + 2])
                     if self.improve(order[at]):
                         order[kept], order[at] = order[at], order[kept]
                         kept += 1

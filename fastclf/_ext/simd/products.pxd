@@ -1,7 +1,8 @@
 # Small matrix products on panels: blocks of rows stored as columns of `width` values, where
 # `width` is a multiple of PANEL. Vectors run across rows, so any number of classes fills them.
 from .vectors cimport (
-    DOUBLES, TILE_ROWS, TILE_VECTORS, lane_sum, load, multiply_add, splat, store, vdouble,
+    DOUBLES, TILE_ROWS, TILE_VECTORS, lane_sum, load, multiply_add, splat, store, vdouble, zip_high,
+    zip_low,
 )
 
 cdef enum:
@@ -58,6 +59,15 @@ cdef inline void add_weighted_columns(
         out += size * width
 
 
+cdef inline void fold(vdouble* sums) noexcept nogil:
+    # Leaves in sums[0] the lane totals of DOUBLES vectors, at a third of the cost of one by one.
+    cdef int level, i, half
+    for level in range(1 + (DOUBLES > 2) + (DOUBLES > 4)):
+        half = DOUBLES >> level + 1
+        for i in range(half):
+            sums[i] = zip_low(sums[i], sums[i + half]) + zip_high(sums[i], sums[i + half])
+
+
 cdef inline void inner_tile(
     int n_left, int n_right, const double* left, const double* right, Py_ssize_t width,
     double* out, Py_ssize_t out_step,
@@ -74,9 +84,15 @@ cdef inline void inner_tile(
                     load(right + b * width + v * DOUBLES),
                     total[a * n_right + b],
                 )
-    for a in range(n_left):
-        for b in range(n_right):
-            out[a * out_step + b] += lane_sum(total[a * n_right + b])
+    if n_left * n_right % DOUBLES:
+        for a in range(n_left * n_right):
+            out[a // n_right * out_step + a % n_right] += lane_sum(total[a])
+        return
+    for v in range(n_left * n_right // DOUBLES):
+        fold(total + v * DOUBLES)
+        for b in range(DOUBLES):
+            a = v * DOUBLES + b
+            out[a // n_right * out_step + a % n_right] += (<double*>(total + v * DOUBLES))[b]
 
 
 cdef inline void inner_strip(
@@ -86,8 +102,11 @@ cdef inline void inner_strip(
     cdef Py_ssize_t b
     for b in range(n_right // 4):
         inner_tile(n_left, 4, left, right + 4 * b * width, width, out + 4 * b, out_step)
-    for b in range(n_right - n_right % 4, n_right):
-        inner_tile(n_left, 1, left, right + b * width, width, out + b, out_step)
+    b = n_right & ~3
+    if n_right & 2:
+        inner_tile(n_left, 2, left, right + b * width, width, out + b, out_step)
+    if n_right & 1:
+        inner_tile(n_left, 1, left, right + (n_right - 1) * width, width, out + n_right - 1, out_step)
 
 
 cdef inline void add_inner_products(
