@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from ._parallel import Threads
 from ._params import Rule, check_params
 from ._typing import Seed
+from ._validation import aligned
 
 #: Raise this when fitted state changes shape, and migrate older states in `__setstate__`.
 PICKLE_FORMAT = 1
@@ -44,7 +45,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return state | {"_format": PICKLE_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+        state = aligned(dict(state))
         version = state.pop("_format", None)
         if version != PICKLE_FORMAT:
             raise ValueError(

@@ -37,7 +37,7 @@ def check_X(estimator: Any, X: MatrixLike, finite: Finite = "now") -> Matrix:
         and "feature_names_in_" not in fitted
         and X.flags.aligned
     ):
-        X = _convert(estimator, X, reset=False)
+        X = _convert(estimator, X, False, finite)
     if finite != "later":
         check_finite(estimator, X, allow_nan=finite == "allow-nan")
     return X
@@ -45,7 +45,7 @@ def check_X(estimator: Any, X: MatrixLike, finite: Finite = "now") -> Matrix:
 
 def check_training_X(estimator: Any, X: MatrixLike, finite: Finite = "now") -> Matrix:
     """Return X in a form that kernels read, and record its columns on the estimator."""
-    X = _convert(estimator, X, reset=True)
+    X = _convert(estimator, X, True, finite)
     if finite != "later":
         check_finite(estimator, X, allow_nan=finite == "allow-nan")
     return X
@@ -118,11 +118,26 @@ def typical_row(X: Matrix) -> Floats:
     return centre
 
 
+def aligned(value: Any) -> Any:
+    """Return a value with every array in it aligned. Arrays that came over a network may not be."""
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy()
+    if type(value) in (list, tuple):
+        return type(value)(map(aligned, value))
+    if type(value) is dict:
+        return {name: aligned(item) for name, item in value.items()}
+    if sparse.issparse(value) and value.format in ("csr", "csc"):
+        parts = value.data, value.indices, value.indptr
+        if not all(part.flags.aligned for part in parts):
+            return type(value)(aligned(parts), shape=value.shape)
+    return value
+
+
 def is_frame(X: MatrixLike) -> bool:
     return hasattr(type(X), "columns") and hasattr(X, "to_numpy")
 
 
-def _convert(estimator: Any, X: MatrixLike, reset: bool) -> Matrix:
+def _convert(estimator: Any, X: MatrixLike, reset: bool, finite: Finite) -> Matrix:
     matrix, names = _short_path(X)
     if matrix is not None and not isinstance(matrix, np.ndarray) and not estimator._takes_sparse:
         matrix = None
@@ -145,7 +160,7 @@ def _convert(estimator: Any, X: MatrixLike, reset: bool) -> Matrix:
             reset=reset,
             accept_sparse="csr" if estimator._takes_sparse else False,
             dtype=_CONVERTIBLE,
-            ensure_all_finite=False,
+            ensure_all_finite=finite == "now",
         )
     )
 
@@ -183,20 +198,21 @@ def _is_plain_number(column_type: Any) -> bool:
 def _readable(X: Matrix) -> Matrix:
     if max(X.shape) > MOST_ROWS:
         raise ValueError(f"X has shape {X.shape}; the limit is {MOST_ROWS:,} rows or columns.")
+    X = aligned(X)
     if not isinstance(X, np.ndarray):
         if X.dtype == np.float64:
             return X
         return type(X)((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape)
     if X.dtype not in DTYPES:
         return X.astype(np.int32 if np.can_cast(X.dtype, np.int32) else np.float64)
-    return X if X.flags.aligned else X.copy()
+    return X
 
 
 def _check_compressed(X: Any) -> bool:
     """Raise if a CSR or CSC matrix points outside itself; return whether it is canonical."""
     runs, width = X.shape if X.format == "csr" else X.shape[::-1]
     dtype = np.int32 if X.indptr.dtype == X.indices.dtype == np.int32 else np.int64
-    indptr, indices = (np.ascontiguousarray(a, dtype) for a in (X.indptr, X.indices))
+    indptr, indices = (np.require(a, dtype, "CA") for a in (X.indptr, X.indices))
     in_range, rising = sparse_structure(indptr, indices, width)
     if not in_range or len(indptr) != runs + 1 or len(X.data) < indptr[-1]:
         raise ValueError(f"The sparse matrix is malformed: its indices do not fit {X.shape}.")

@@ -96,10 +96,15 @@ def test_large_awkward_data_is_exact_on_any_threads(kind, d, k):
 @pytest.mark.parametrize(("k", "noise"), [(3, 0.3), (40, 0.3), (3, 30)])
 def test_sketch_of_wide_rows_loses_no_neighbour(metric, k, noise):
     rng = np.random.default_rng(9)
-    X = rng.normal(size=(3300, 12)) @ rng.normal(size=(12, 130)) + rng.normal(size=(3300, 130)) * noise
+    X = (
+        rng.normal(size=(3300, 12)) @ rng.normal(size=(12, 130))
+        + rng.normal(size=(3300, 130)) * noise
+    )
     X[[7, -7]] *= 1e6
     model = KNeighborsClassifier(k, metric=metric).fit(X[:2200], np.arange(2200) % 2)
-    assert_array_equal(model.kneighbors(X[2200:])[1], nearest(cdist(X[2200:], X[:2200], metric), k)[1])
+    assert_array_equal(
+        model.kneighbors(X[2200:])[1], nearest(cdist(X[2200:], X[:2200], metric), k)[1]
+    )
     assert model._index._grids[2] is not None or (noise > 1 and not HAS_FAST_BYTES)
 
 

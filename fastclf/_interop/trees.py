@@ -37,21 +37,24 @@ def to_sklearn_tree(model: Any) -> Tree:
     return tree
 
 
+def float32_below(thresholds: Any) -> Any:
+    """Return the float32 at or under each threshold, which is the same cut for float32 values."""
+    with np.errstate(over="ignore"):
+        narrow = thresholds.astype(np.float32)
+    return np.where(narrow > thresholds, np.nextafter(narrow, np.float32(-np.inf)), narrow)
+
+
 def from_sklearn_tree(tree: Tree) -> _storage.Tree:
     order = preorder(tree.children_left, tree.children_right)
     number = np.full(tree.node_count + 1, -1)
     number[order] = np.arange(len(order))
-    # scikit-learn compares float32 values, so the float32 at or under its threshold is the same cut.
-    threshold = tree.threshold[order]
-    narrow = threshold.astype(np.float32)
-    narrow = np.where(narrow > threshold, np.nextafter(narrow, np.float32(-np.inf)), narrow)
     real_classes = np.arange(tree.max_n_classes) < tree.n_classes[:, None]
     return _storage.Nodes(
         right=number[tree.children_right[order]],
         depth=np.empty(0),
         feature=tree.feature[order],
         kind=np.full(len(order), _storage.NARROW),
-        threshold=narrow.astype(np.float64),
+        threshold=float32_below(tree.threshold[order]).astype(np.float64),
         missing_left=tree.missing_go_to_left[order].astype(bool),
         subsets={},
         n_rows=tree.n_node_samples[order],

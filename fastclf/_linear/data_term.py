@@ -75,7 +75,9 @@ class DataTerm:
     def hessian_block(self, most_rows: int, k: int | None) -> Floats:
         """Return class k's diagonal block of the Hessian, or for None the blocks' average."""
         loss = self.loss
-        weights = self._pooled() if k is None else loss.curvature * loss.shares[k] * (1 - loss.shares[k])
+        weights = (
+            self._pooled() if k is None else loss.curvature * loss.shares[k] * (1 - loss.shares[k])
+        )
         return self._gram(most_rows, weights, weights, None)[0]
 
     def _gram(

@@ -19,7 +19,7 @@ from .._parallel import progress_bar
 from .._params import BOOLEAN, CALLABLE, INTEGERS, N_JOBS, NONE, POSITIVE, VERBOSE, one_of, whole
 from .._targets import check_weights
 from .._typing import Array, Floats, MatrixLike
-from .._validation import MOST_ROWS, without_repeats
+from .._validation import MOST_ROWS, aligned, without_repeats
 from ..tree import DecisionTreeClassifier, ExtraTreeClassifier
 from ..tree._growing import Nursery, count_features
 from ..tree._model import DATA_ATTRIBUTES, TreeModel
@@ -266,7 +266,11 @@ class Forest(TreeModel):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
 
     def _sampled_nursery(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        known_classes: Array | None = None,
     ) -> Nursery:
         if getattr(y, "shape", ())[1:] == (1,):
             warnings.warn(
@@ -284,7 +288,7 @@ class Forest(TreeModel):
                 )
             rebalance = class_weight == "balanced_subsample" and self.bootstrap
             class_weight = None if rebalance else "balanced"
-        nursery = self._nursery(X, y, sample_weight, class_weight)
+        nursery = self._nursery(X, y, sample_weight, class_weight, known_classes)
         if not self.bootstrap:
             return nursery
         n_draws = _count_draws(self.max_samples, len(nursery.labels), nursery.weights)
@@ -381,4 +385,4 @@ def _grow(nursery: Nursery, seeds: Array, advance: Callable[[float], object] | N
     grown = joblib.Parallel(n_jobs=-1, batch_size=1)(map(joblib.delayed(nursery.grow), batches))
     if advance is not None:
         advance(len(seeds))
-    return list(grown)
+    return aligned(list(grown))

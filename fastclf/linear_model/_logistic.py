@@ -1,8 +1,7 @@
 """Binary and multinomial logistic regression."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -183,14 +182,17 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         check_model_size(X.shape[1], len(self.classes_))
         weights = self._row_weights(sample_weight, labels)
         penalty = self._penalty()
-        # A free intercept would send a class that has no weight to minus infinity.
-        live = np.ones(len(self.classes_), bool)
-        if weights is not None and penalty.centred:
-            live = np.bincount(labels, weights) > 0
-            labels = np.maximum(np.cumsum(live, dtype=np.int32) - 1, 0)[labels]
+        live, lightest = np.ones(len(self.classes_), bool), 1.0
+        if weights is not None:
+            live = self._live_classes(np.bincount(labels, weights), penalty)
+            labels, lightest = among_live(labels, live), weights[weights > 0].min()
+        if live.sum() < 2:
+            check_finite(self, X)
         design = make_design(X, penalty.intercept, penalty.centred)
+        data = logistic_term(design, labels, weights, max(np.count_nonzero(live), 2))
         with explaining_overflow(self, X):
-            solution = self._solve(design, labels, weights, penalty, live)
+            start = self._start(design, labels, weights, penalty) if live.all() else None
+            solution = self._minimise(data, penalty, live, start, lightest)
         self._adopt(solution, design.centre, penalty, live)
         return self
 
@@ -255,40 +257,35 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         constant = self.intercept_scaling if on_intercept else 1.0
         return Penalty(ridge, lasso, constant, not on_intercept, not strength)
 
-    def _solve(
-        self, design: Design, labels: Codes, weights: Floats | None, penalty: Penalty, live: Array
-    ) -> Solution:
-        n_classes = np.count_nonzero(live)
-        theta = np.zeros((design.d + 1, n_classes if n_classes > 2 else 1))
-        if n_classes == 1:
-            check_finite(self, design.matrix)
-            return Solution(theta, 0, "optimal")
-        if n_classes == 2 < len(live):
-            # Two softmax scores are +-z / 2, which halves the ridge on z.
-            penalty = replace(penalty, ridge=penalty.ridge / 2)
-        if self.warm_start and hasattr(self, "coef_") and live.all():
+    def _live_classes(self, totals: Floats, penalty: Penalty) -> Array:
+        """A free intercept would send a class that has no weight to minus infinity."""
+        return (totals > 0) | (not penalty.centred)
+
+    def _start(
+        self, design: Design, labels: Codes, weights: Floats | None, penalty: Penalty
+    ) -> Floats:
+        theta = np.zeros((design.d + 1, len(self.classes_) if len(self.classes_) > 2 else 1))
+        if self.warm_start and hasattr(self, "coef_"):
             self._resume(theta, design)
         elif penalty.lasso is None and not penalty.absent and self.max_iter > 10:
             theta = _pilot_fit(design, labels, weights, penalty.ridge, theta)
-        data = logistic_term(design, labels, weights, n_classes)
-        lightest = 1.0 if weights is None else weights[weights > 0].min()
-        with progress_bar(self.verbose, "Newton steps", None, "step") as advance:
-            return self._minimise(data, penalty, theta, lightest, advance)
+        return theta
 
     def _minimise(
-        self,
-        data: DataTerm,
-        penalty: Penalty,
-        theta: Floats,
-        lightest: float,
-        advance: Callable[[float], object],
+        self, data: DataTerm, penalty: Penalty, live: Array, start: Floats | None, lightest: float
     ) -> Solution:
-        limits = self.tol, self.max_iter
-        if penalty.lasso is not None:
-            return minimise_l1(data, penalty.ridge, penalty.lasso, theta, *limits, advance)
-        # A total loss below one row's log(2) means that every row is on its own side.
-        floor = 1e-3 * lightest if penalty.absent else 0.0
-        return minimise(RidgeObjective(data, penalty.ridge), theta, *limits, floor, advance)
+        theta = np.zeros((len(penalty.ridge), data.n_scores)) if start is None else start
+        ridge, limits, n_live = penalty.ridge, (self.tol, self.max_iter), np.count_nonzero(live)
+        if n_live == 1:
+            return Solution(theta, 0, "optimal")
+        if n_live == 2 < len(live):  # two softmax scores are +-z / 2, which halves the ridge on z
+            ridge = ridge / 2
+        with progress_bar(self.verbose, "Newton steps", None, "step") as advance:
+            if penalty.lasso is not None:
+                return minimise_l1(data, ridge, penalty.lasso, theta, *limits, advance)
+            # A total loss below one row's log(2) means that every row is on its own side.
+            floor = 1e-3 * lightest if penalty.absent else 0.0
+            return minimise(RidgeObjective(data, ridge), theta, *limits, floor, advance)
 
     def _resume(self, theta: Floats, design: Design) -> None:
         coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
@@ -312,6 +309,11 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             coef, intercept = _with_absent_classes(coef, intercept, live)
         self.coef_, self.intercept_ = coef, intercept
         self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
+
+
+def among_live(labels: Codes, live: Array) -> Codes:
+    """Renumber labels to skip the other classes, whose rows have no weight to count with."""
+    return np.maximum(np.cumsum(live, dtype=np.int32) - 1, 0)[labels]
 
 
 def _pilot_fit(

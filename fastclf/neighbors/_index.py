@@ -109,7 +109,9 @@ class NormIndex:
             search_tiles(self._panels, *job)
         else:
             grid, sketch_grid, sketch = self._grids_for(len(rows))
-            if abandoned := search_grid(grid, sketch_grid, sketch and sketch.transform(placed), *job):
+            if abandoned := search_grid(
+                grid, sketch_grid, sketch and sketch.transform(placed), *job
+            ):
                 self._finish_on_tiles(job, np.array(abandoned, np.int32))
         return result
 

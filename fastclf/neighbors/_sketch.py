@@ -46,7 +46,9 @@ def find_sketch(rows: Floats, centre: Floats, radius: float) -> Sketch | None:
     n, d = rows.shape
     if d < 40 or n < 4 * _SAMPLE:
         return None
-    sample = np.clip(rows[np.linspace(0, n - 1, _SAMPLE + 128).astype(np.intp)] - centre, -radius, radius)
+    sample = np.clip(
+        rows[np.linspace(0, n - 1, _SAMPLE + 128).astype(np.intp)] - centre, -radius, radius
+    )
     training, probes = sample[128:] / radius, sample[:128] / radius
     squares = tiled(probes, Term.SQUARED_GAP).matrix
     others = ~np.eye(128, dtype=bool)
@@ -65,10 +67,14 @@ def find_sketch(rows: Floats, centre: Floats, radius: float) -> Sketch | None:
         for width in widths:
             bounds = squares(Projection(0 * centre, directions[:, :width])(probes), None)
             project = Projection(centre, directions[:, :width])
-            choices.append((cost(width, bounds), Sketch(project, np.zeros(width + 1), radius, Form.BALL)))
+            choices.append(
+                (cost(width, bounds), Sketch(project, np.zeros(width + 1), radius, Form.BALL))
+            )
     reach = np.quantile(np.abs(probes), 0.999)
     if HAS_FAST_BYTES and d <= 20_000 and reach > 1e-6:
         errors = 2 * np.sqrt(d / 12) * reach / 127
         bounds = np.maximum(np.sqrt(squares(probes.clip(-reach, reach), None)) - errors, 0) ** 2
-        choices.append((cost(d / 2, bounds), Sketch(np.asarray, centre, reach * radius, Form.BYTES)))
+        choices.append(
+            (cost(d / 2, bounds), Sketch(np.asarray, centre, reach * radius, Form.BYTES))
+        )
     return min(choices, key=lambda choice: choice[0])[1]

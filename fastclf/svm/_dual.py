@@ -39,6 +39,8 @@ class Settings:
     shrinking: bool
     most_steps: int
     user_limit: bool
+    #: Lower nu to what each pair allows, because class weights have changed that.
+    caps_nu: bool
 
 
 @dataclass
@@ -86,7 +88,10 @@ class DualProblem:
                 beta, slope = self._resume(near, weights > 0)
         else:
             caps = signs * weights
-            beta, slope = self._nu_start(weights, settings.nu), np.zeros(len(signs))
+            beta, slope = (
+                self._nu_start(weights, settings.nu, settings.caps_nu or near is not None),
+                np.zeros(len(signs)),
+            )
             _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta, slope)
         self._state = beta, slope, np.minimum(caps, 0), np.maximum(caps, 0)
         self._steps, self._scale = 0, 0.0
@@ -122,9 +127,11 @@ class DualProblem:
         _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta - near.beta, slope)
         return beta, slope
 
-    def _nu_start(self, weights: Floats, nu: float) -> Floats:
-        share, parts = nu * weights.sum() / 2, []
-        for caps in np.split(weights, [self._n_first]):
+    def _nu_start(self, weights: Floats, nu: float, capped: bool) -> Floats:
+        sides, share, parts = np.split(weights, [self._n_first]), nu * weights.sum() / 2, []
+        if capped:
+            share = min(share, *map(np.sum, sides))
+        for caps in sides:
             if share > caps.sum() * (1 + 1e-12):
                 raise ValueError(
                     f"specified nu is infeasible: nu={nu} is more than twice the smaller class's "

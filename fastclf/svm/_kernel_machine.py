@@ -140,7 +140,12 @@ class KernelMachine(Classifier, ABC):
             check_model_size(X.shape[1], n_pairs)
         limit = self.max_iter if self.max_iter >= 0 else max(2 * 10**7, 2000 * len(labels))
         settings = Settings(
-            *self._constraint(), self.tol, self.shrinking, min(limit, 2**62), self.max_iter >= 0
+            *self._constraint(),
+            self.tol,
+            self.shrinking,
+            min(limit, 2**62),
+            self.max_iter >= 0,
+            self.class_weight is not None,
         )
         calibrated = self.probability != "deprecated" and self.probability
         with (
@@ -395,7 +400,10 @@ class KernelMachine(Classifier, ABC):
     def _batches(self, X: MatrixLike) -> list[Matrix]:
         """Return X checked, in pieces whose decisions are small enough to hold."""
         X = check_X(self, X) if self._training_set is None else self._gram_against_training(X)
-        n, size = X.shape[0], max(_BATCH_CELLS // (len(self.intercept_) + min(X.shape[1], 1024)), 96)
+        n, size = (
+            X.shape[0],
+            max(_BATCH_CELLS // (len(self.intercept_) + min(X.shape[1], 1024)), 96),
+        )
         return [X] if n <= size else [X[start : start + size] for start in range(0, n, size)]
 
     def _decisions(self, rows: Matrix) -> Floats:

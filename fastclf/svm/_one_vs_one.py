@@ -1,7 +1,7 @@
 """Fits a machine for each pair of classes, and lays the results out as LIBSVM does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -56,15 +56,14 @@ def fit_pairs(
                 advance(share - shown)
                 shown = share
 
-        def problem_with(chosen: Settings) -> DualProblem | LinearProblem:
-            def dual(limited: Settings) -> DualProblem:
-                return DualProblem(kernel, n_first, len(ids), limited, report)
+        def dual(limited: Settings) -> DualProblem:
+            return DualProblem(kernel, n_first, len(ids), limited, report)
 
-            if linear_rows is None:
-                return dual(chosen)
-            return LinearProblem(linear_rows, ids, chosen, dual)
-
-        problem = problem_with(settings)
+        problem = (
+            dual(settings)
+            if linear_rows is None
+            else LinearProblem(linear_rows, ids, settings, dual)
+        )
         machine = problem.solve(weights[ids])
         if settings.C == np.inf and not machine.converged and not settings.user_limit:
             raise InseparableError
@@ -76,7 +75,7 @@ def fit_pairs(
             coef[at], intercepts[at] = machine.coef, machine.offset
         if platt_seed is not None:
             sigmoids[:, at] = fit_sigmoid(
-                _fold_solver(problem, problem_with, settings),
+                problem.solve,
                 machine,
                 problem.signs,
                 weights[ids],
@@ -93,18 +92,3 @@ def fit_pairs(
     return Ensemble(
         support, n_support, dual_coef, intercepts, coef, sigmoids, steps, bool(converged.all())
     )
-
-
-def _fold_solver(
-    problem: DualProblem | LinearProblem,
-    problem_with: Callable[[Settings], DualProblem | LinearProblem],
-    settings: Settings,
-) -> Callable[[Floats, Machine], Machine]:
-    def solve(weights: Floats, near: Machine) -> Machine:
-        if settings.nu is not None:  # holding rows out can leave too few of one class for nu
-            most = 2 * min(weights[problem.signs > 0].sum(), weights[problem.signs < 0].sum())
-            if settings.nu * weights.sum() > most:
-                return problem_with(replace(settings, nu=most / weights.sum())).solve(weights)
-        return problem.solve(weights, near)
-
-    return solve

@@ -120,7 +120,8 @@ class NuSVC(KernelMachine):
     ----------
     nu : float, default=0.5
         At least this share of each pair's weight becomes support vectors, and at most this share
-        lies inside the margin. It cannot exceed twice the smaller class's share.
+        lies inside the margin. It cannot exceed twice the smaller class's share; with
+        `class_weight`, it is lowered to that.
     **others
         As in `SVC`, which also has the same attributes.
     """

@@ -12,6 +12,7 @@ from .._ext.labels import number_items
 from .._ext.simd.planting import Planting
 from .._params import INTEGERS
 from .._typing import Array, Codes, Floats, Matrix
+from .._validation import aligned
 from ._features import rank_features
 from ._storage import Grove, Tree, gather, spell_out, trees_of
 
@@ -110,6 +111,9 @@ class Nursery:
     n_draws: int | None = None
     rebalance: bool = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(aligned(state))
+
     def grow(self, seeds: Array, advance: Callable[[float], object] | None = None) -> Grove:
         rules, weights, bootstrap = self.rules, self.weights, None
         if self.n_draws is not None:
@@ -129,7 +133,7 @@ class Nursery:
             bootstrap,
             self.rebalance,
             rules,
-        ).grow(seeds, advance)
+        ).grow(aligned(seeds), advance)
         return gather(list(map(self._pruned, trees_of(grove)))) if rules.ccp_alpha else grove
 
     def _pruned(self, tree: Tree) -> Tree:

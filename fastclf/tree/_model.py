@@ -28,7 +28,14 @@ from .._params import (
     whole,
 )
 from .._scoring import quiet_log
-from .._targets import check_weights, check_y, class_weights, combine_weights, encode_outputs
+from .._targets import (
+    check_weights,
+    check_y,
+    class_weights,
+    combine_weights,
+    encode_outputs,
+    labels_among,
+)
 from .._typing import Array, Codes, Floats, Matrix, MatrixLike
 from .._validation import check_finite, check_training_X, check_X, without_repeats
 from . import _features
@@ -108,11 +115,19 @@ class TreeModel(Classifier, ABC):
     # Fitting
 
     def _nursery(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: Any
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        class_weight: Any,
+        known_classes: Array | None = None,
     ) -> Nursery:
         """Check the training data, set the attributes that describe it, and gather it."""
         X = self._training_features(X)
         classes, labels = encode_outputs(check_y(self, y, X.shape[0], multi_output=True))
+        if known_classes is not None:  # this is one part of a larger table
+            labels = labels_among(known_classes, classes[0])[labels]
+            classes = [known_classes]
         self._adopt_classes(classes)
         weights = check_weights(sample_weight, len(labels))
         if class_weight is not None:

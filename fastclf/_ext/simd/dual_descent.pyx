@@ -41,7 +41,8 @@ cdef class Descent:
     cdef double[:, ::1] weights, alpha
     cdef double[::1] buffer
     cdef readonly object theta, multipliers
-    cdef double worst, last_worst
+    cdef double worst
+    cdef double clearance  # how far inside its bound a row must be to be set aside
 
     def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores,
                  bint squared):
@@ -69,7 +70,7 @@ cdef class Descent:
         cdef Py_ssize_t n = order.shape[0], active = n, sweeps = 0, at, other, kept
         cdef double recheck = 0.1
         cdef bint converged = False, complete
-        self.last_worst = INFINITY
+        self.clearance = 0.2
         with nogil:
             while sweeps < most_sweeps and not converged:
                 sweeps, self.worst, kept, complete = sweeps + 1, 0, 0, active == n
@@ -84,7 +85,7 @@ cdef class Descent:
                         kept += 1
                     if at % 1024 == 0:
                         poll()
-                active, self.last_worst = kept, self.worst
+                active, self.clearance = kept, self.worst / 10
                 converged = complete and self.worst <= tolerance
                 if self.worst <= max(tolerance, recheck):
                     active, recheck = n, self.worst / 30
@@ -109,9 +110,9 @@ cdef class TwoClassDescent(Descent):
             score = dot(x, w, d)
         slope = sign * (score + self.intercept * w[d]) - 1 + extra * old
         if old == 0 and slope >= 0:
-            return slope <= self.last_worst
+            return slope <= self.clearance
         if old == cap and slope <= 0:
-            return -slope <= self.last_worst
+            return -slope <= self.clearance
         self.worst = max(self.worst, slope, -slope)
         new = min(max(old - slope / max(self.norms[i] + extra, 1e-300), 0), cap)
         self.alpha[i, 0] = new
@@ -159,7 +160,7 @@ cdef class MulticlassDescent(Descent):
             else:
                 best_other = max(best_other, gain[k])
         if top == lowest_held:
-            return n_held > 1 or top - best_other <= self.last_worst
+            return n_held > 1 or top - best_other <= self.clearance
         self.worst = max(self.worst, top - lowest_held)
         # The new multipliers are a projection onto the simplex, by Michelot's method.
         for k in range(classes):

@@ -1,0 +1,31 @@
+"""The classifiers that both libraries have."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+_NAMES = {
+    "ensemble": ["ExtraTreesClassifier", "RandomForestClassifier"],
+    "linear_model": ["LogisticRegression"],
+    "naive_bayes": ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"],
+    "neighbors": ["KNeighborsClassifier"],
+    "svm": ["LinearSVC", "NuSVC", "SVC"],
+    "tree": ["DecisionTreeClassifier", "ExtraTreeClassifier"],
+}
+
+
+class Twins(NamedTuple):
+    family: str
+    ours: Any
+    theirs: Any
+
+
+#: Filled on import, which is before any patch can hide scikit-learn's own classes.
+TWINS = {
+    name: Twins(
+        family,
+        getattr(import_module(f"fastclf.{family}"), name),
+        getattr(import_module(f"sklearn.{family}"), name),
+    )
+    for family, names in _NAMES.items()
+    for name in names
+}

@@ -1,0 +1,120 @@
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from models import SHARED, name_of, scores, table
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import ensemble, svm, tree
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import get_tags
+
+import fastclf
+from fastclf import from_sklearn, to_onnx, to_sklearn
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+def assert_same_model(first, second, X):
+    assert_array_equal(first.predict(X), second.predict(X))
+    # LIBSVM stops its iteration for probabilities early.
+    loose = getattr(first, "probability", None) is True
+    assert_allclose(scores(first, X), scores(second, X), atol=5e-3 if loose else 1e-9)
+
+
+@pytest.mark.parametrize("model", SHARED, ids=name_of)
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_conversion_keeps_predictions_both_ways(model, classes, form):
+    X, y = table(classes)
+    X, y = (form if get_tags(model).input_tags.sparse else np.array)(X), np.array(list("cab"))[y]
+    ours = clone(model).fit(X, y)
+    theirs = to_sklearn(ours)
+    assert type(theirs).__module__.startswith("sklearn.")
+    assert_same_model(ours, theirs, X)
+    trained_there = clone(theirs).fit(X[:100], y[:100])
+    served_here = from_sklearn(trained_there)
+    assert type(served_here) is type(model)
+    assert_same_model(served_here, trained_there, X[:100] if "Cat" in name_of(model) else X)
+
+
+def test_imported_trees_keep_missing_values_outputs_and_importances():
+    X, y = table()
+    X[X > 5], Y = np.nan, np.column_stack([y, y % 2])
+    for theirs in (
+        tree.DecisionTreeClassifier(max_leaf_nodes=9),
+        ensemble.RandomForestClassifier(5),
+    ):
+        ours = from_sklearn(theirs.fit(X, Y))
+        assert_allclose(np.hstack(ours.predict_proba(X)), np.hstack(theirs.predict_proba(X)))
+        assert_allclose(ours.feature_importances_, theirs.feature_importances_)
+
+
+def test_models_inside_other_estimators_convert_too():
+    X, y = table()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    theirs = make_pipeline(StandardScaler(), CalibratedClassifierCV(svm.SVC())).fit(frame, y)
+    ours = from_sklearn(theirs)
+    assert type(ours[-1].calibrated_classifiers_[0].estimator) is fastclf.SVC
+    assert type(theirs[-1].calibrated_classifiers_[0].estimator) is svm.SVC
+    assert_same_model(ours, theirs, frame)
+    assert_same_model(to_sklearn(ours), theirs, frame)
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (fastclf.SVC(kernel="laplacian"), "laplacian"),
+        (fastclf.KNeighborsClassifier(metric="tanimoto"), "tanimoto"),
+        (fastclf.RandomForestClassifier(2, voting="hard"), "hard"),
+        (fastclf.DecisionTreeClassifier(categorical_features=[0]), "categorical"),
+        (fastclf.CategoricalNB(alpha=0), "probability of 0"),
+        (fastclf.ID3Classifier(), "no ID3Classifier"),
+    ],
+)
+def test_what_scikit_learn_cannot_express_is_refused(model, reason):
+    X, y = table()
+    for convert in (to_sklearn, lambda fitted: to_onnx(fitted, X)):
+        with pytest.raises(ValueError, match=reason):
+            convert(model.fit(X, y))
+
+
+def run_onnx(graph, inputs):
+    return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, inputs)
+
+
+@pytest.mark.parametrize("model", SHARED, ids=name_of)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_onnx_runtime_predicts_alike(model, classes):
+    X, y = table(classes)
+    X = np.floor(X) if "Categorical" in name_of(model) else X
+    model = clone(model).fit(X, y)
+    labels, outputs = run_onnx(to_onnx(model, X), {"X": X.astype(np.float32)})
+    assert_array_equal(labels.ravel(), model.predict(X))
+    if hasattr(model, "predict_proba"):
+        assert_allclose(
+            outputs, model.predict_proba(X), atol=5e-3 if "SVC" in name_of(model) else 1e-5
+        )
+
+
+@pytest.mark.parametrize(
+    "model", [fastclf.DecisionTreeClassifier(), fastclf.RandomForestClassifier(7)]
+)
+def test_onnx_trees_route_missing_values_alike(model):
+    X, y = table()
+    X[X > 4.5] = np.nan
+    labels, _ = run_onnx(to_onnx(model.fit(X, y), X), {"X": X.astype(np.float32)})
+    assert_array_equal(labels, model.predict(X))
+
+
+def test_onnx_takes_a_pipeline_on_a_frame():
+    X, y = table()
+    frame = pd.DataFrame({"x": X[:, 0].astype(np.float32), "code": X[:, 1].astype(np.int64)})
+    columns = make_column_transformer((StandardScaler(), ["x"]), (OneHotEncoder(), ["code"]))
+    model = make_pipeline(columns, fastclf.LogisticRegression()).fit(frame, y)
+    _, proba = run_onnx(to_onnx(model, frame), {name: frame[[name]].to_numpy() for name in frame})
+    assert_allclose(proba, model.predict_proba(frame), atol=1e-5)

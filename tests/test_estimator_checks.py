@@ -1,0 +1,40 @@
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastclf
+
+ESTIMATORS = [
+    fastclf.LogisticRegression(tol=1e-8),
+    fastclf.LogisticRegression(l1_ratio=0.5, tol=1e-9),
+    fastclf.OrdinalLogisticRegression(tol=1e-8),
+    fastclf.SVC(gamma=0.5, tol=1e-10),
+    fastclf.SVC(kernel="linear", tol=1e-10),
+    fastclf.SVC(kernel="precomputed"),
+    fastclf.NuSVC(nu=0.05, gamma=0.5, tol=1e-10),
+    fastclf.LinearSVC(tol=1e-10),
+    fastclf.KNeighborsClassifier(),
+    fastclf.KNeighborsClassifier(metric="precomputed"),
+    fastclf.GaussianNB(),
+    fastclf.MultinomialNB(),
+    fastclf.ComplementNB(),
+    fastclf.BernoulliNB(),
+    fastclf.CategoricalNB(),
+    fastclf.MixedNB(),
+    fastclf.DecisionTreeClassifier(),
+    fastclf.ExtraTreeClassifier(),
+    fastclf.ID3Classifier(),
+    fastclf.RandomForestClassifier(5, bootstrap=False),
+    fastclf.ExtraTreesClassifier(5),
+]
+
+
+def by_design(estimator):
+    if isinstance(estimator, fastclf.OrdinalLogisticRegression):
+        return {"check_classifiers_classes": "text labels have no order, so they must be refused"}
+    return {}
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=by_design)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
