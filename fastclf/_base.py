@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from ._parallel import Threads
 from ._params import Rule, check_params
@@ -66,9 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _require_fit(self) -> None:
         if "classes_" not in self.__dict__:
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
+            check_is_fitted(self, "classes_")
 
 
 def fitting(method: Method) -> Method:

@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from ._ext.labels import number_items, renumber
 from ._ext.simd.inspection import extremes
+from ._interop.errors import SparseTargetError
 from ._typing import Array, Codes, Floats
 
 
@@ -88,7 +89,7 @@ def check_y(estimator: Any, y: ArrayLike | None, n_rows: int, multi_output: bool
             "but the target y is None."
         )
     if sparse.issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
+        raise SparseTargetError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
     labels = label_array(y)
     if labels.ndim != 1 and not (multi_output and labels.ndim == 2 and labels.shape[1]):
         labels = column_or_1d(labels, warn=True)
@@ -141,7 +142,7 @@ def check_weights(
     weights: Any = sample_weight
     if isinstance(weights, int | float | np.number):
         weights = np.full(n_rows, weights)
-    if type(weights) is not np.ndarray or weights.dtype.kind not in "fiub":
+    if type(weights) is not np.ndarray or weights.dtype.kind not in "fiub" or not weights.ndim:
         weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.ndim != 1:
         raise ValueError(f"Sample weights must be 1D array or scalar, got shape {weights.shape}.")

@@ -2,7 +2,11 @@
 
 from sklearn.utils._param_validation import InvalidParameterError
 
-__all__ = ["InexpressibleError", "InvalidParameterError"]
+__all__ = ["InexpressibleError", "InvalidParameterError", "SparseTargetError"]
+
+
+class SparseTargetError(ValueError, TypeError):
+    """scikit-learn raises one of these types for a sparse y in some estimators, and one in others."""
 
 
 class InexpressibleError(ValueError, AttributeError):

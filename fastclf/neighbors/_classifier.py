@@ -14,6 +14,7 @@ from .._base import Classifier, derived, fitting, require_indices, require_shape
 from .._ext.simd.inspection import extremes
 from .._ext.simd.rows import dense_copy
 from .._ext.votes import vote
+from .._interop.indexes import rows_behind
 from .._pairwise.distances import (
     COUNTS_BITS,
     FASTER_ON_BITS,
@@ -136,7 +137,7 @@ class KNeighborsClassifier(Classifier):
         self
         """
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
-        X = check_training_X(self, X, self._finite())
+        X = check_training_X(self, rows_behind(X), self._finite())
         y = check_y(self, y, X.shape[0], multi_output=True)
         if y.shape[1:] == (1,):
             warnings.warn(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._ext.simd.class_totals import moments
+from .._pairwise.function import stays_sparse, to_dense
 from .._typing import Matrix
 from .._validation import stored_values, without_repeats
 
@@ -22,10 +23,11 @@ def resolve_gamma(gamma: float | str, X: Matrix) -> float | str:
 def _variance(X: Matrix) -> float:
     """Return the variance of all X's cells together, without a temporary of X's size."""
     cells = X.shape[0] * X.shape[1]
-    if not isinstance(X, np.ndarray):
+    if stays_sparse(X):
         values = stored_values(without_repeats(X))
         mean = values.sum() / cells
         return float((((values - mean) ** 2).sum() + (cells - len(values)) * mean**2) / cells)
+    X = X if isinstance(X, np.ndarray) else to_dense(X)  # as the kernel will, for the same digits
     rows, means, squares = moments(X, np.zeros(len(X), np.int32), None, 1)
     rows, means = rows[:, :, None], means - means.flat[0]
     mean = (rows * means).sum() / cells

@@ -271,6 +271,8 @@ class KernelMachine(Classifier, ABC):
             if len(getattr(X, "shape", ())) == 2:
                 self.n_features_in_ = X.shape[1]
             X = self._gram_against_training(X)
+        elif self.kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported. Use X.toarray().")
         else:
             X = check_training_X(self, X)
         if self._uses_gram():
