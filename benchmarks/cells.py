@@ -146,15 +146,23 @@ def _neighbour_cells():
         yield from _cells_for(Model("knn", KNN, 0), f"{d} columns", spec, ["fit"])
     metrics = ["manhattan", "chebyshev", "cosine", "correlation", "canberra", "braycurtis"]
     choices = [(name, {"metric": name}, Spec(8000)) for name in metrics]
-    choices += [(name, {"metric": name}, Spec(6000, 1024, form="bits")) for name in ("jaccard", "hamming")]
+    choices += [
+        (name, {"metric": name}, Spec(6000, 1024, form="bits")) for name in ("jaccard", "hamming")
+    ]
     choices += [
         ("p=3", {"p": 3}, Spec(4000)),
-        ("mahalanobis", {"metric": "mahalanobis", "metric_params": {"VI": np.eye(24) + 0.1}}, Spec(3000)),
+        (
+            "mahalanobis",
+            {"metric": "mahalanobis", "metric_params": {"VI": np.eye(24) + 0.1}},
+            Spec(3000),
+        ),
         ("haversine", {"metric": "haversine"}, Spec(20_000, 2)),
         ("numba", {"metric": lorentzian}, Spec(3000)),
     ]
     for name, params, spec in choices:
-        yield from _cells_for(Model(f"knn {name}", KNN, 0, tuple(params.items())), "large", spec, ["fit"])
+        yield from _cells_for(
+            Model(f"knn {name}", KNN, 0, tuple(params.items())), "large", spec, ["fit"]
+        )
 
 
 def _grid_search(model, grid, library, data):
@@ -172,7 +180,9 @@ def _end_to_end_cells():
     for model in SWEPT:
         spec = Spec(400, 2, 2)
         if not model.counts:
-            yield Cell(f"{model.name}: mesh", spec, model.libraries(spec, ""), partial(_mesh, model))
+            yield Cell(
+                f"{model.name}: mesh", spec, model.libraries(spec, ""), partial(_mesh, model)
+            )
         if model.name in grids:
             spec, call = Spec(model.n // 4), partial(_grid_search, model, grids[model.name])
             yield Cell(f"{model.name}: grid search", spec, model.libraries(spec, ""), call)
@@ -186,7 +196,9 @@ def all_cells(folder=None):
         if model in SWEPT:
             for variation, spec in _variations(model, base):
                 steps = ["fit"] if variation in ("weights", "unbalanced") else ["fit", "scores"]
-                yield from _cells_for(model, variation, spec, steps + ["one row"] * (variation in ("frame", "sparse")))
+                yield from _cells_for(
+                    model, variation, spec, steps + ["one row"] * (variation in ("frame", "sparse"))
+                )
             for path in sorted(Path(folder).glob("*.npz")) if folder else ():
                 with np.load(path) as arrays:
                     cells = base.n * base.d * 4 // arrays["X"].shape[1]
@@ -195,4 +207,6 @@ def all_cells(folder=None):
     yield from _neighbour_cells()
     yield from _end_to_end_cells()
     for name, spec, calls in OWN_PEERS:
-        yield Cell(name, spec, tuple(calls), lambda library, data, calls=calls: calls[library](data))
+        yield Cell(
+            name, spec, tuple(calls), lambda library, data, calls=calls: calls[library](data)
+        )

@@ -58,32 +58,66 @@ def _jobs():
             calls = {lib: partial(_score, module, name, options) for lib, module in METRICS.items()}
             yield f"{name}: {size}", spec, calls
     # scikit-learn has no error rate or specificity; these do the same counting.
-    for ours, theirs, options in (("error_rate", "zero_one_loss", {}), ("specificity_score", "recall_score", macro)):
+    for ours, theirs, options in (
+        ("error_rate", "zero_one_loss", {}),
+        ("specificity_score", "recall_score", macro),
+    ):
         calls = {
             "fastclf": partial(_score, fastclf.metrics, ours, options),
             "sklearn": partial(_score, sklearn.metrics, theirs, options),
         }
         yield f"{ours}: large", Spec(10**6, 3), calls
-    for size, spec in (("large", Spec(6000)), ("wide", Spec(3000, 500)), ("400 rows", Spec(400, 8))):
+    for size, spec in (
+        ("large", Spec(6000)),
+        ("wide", Spec(3000, 500)),
+        ("400 rows", Spec(400, 8)),
+    ):
         for metric in ("euclidean", "cityblock", "cosine", "chebyshev", "canberra"):
-            calls = {lib: partial(_pairwise, m.pairwise_distances, metric) for lib, m in METRICS.items()}
-            yield f"distances {metric}: {size}", spec, calls | {"scipy": partial(_pairwise, cdist, metric)}
+            calls = {
+                lib: partial(_pairwise, m.pairwise_distances, metric) for lib, m in METRICS.items()
+            }
+            yield (
+                f"distances {metric}: {size}",
+                spec,
+                calls | {"scipy": partial(_pairwise, cdist, metric)},
+            )
         for metric in ("rbf", "poly", "laplacian"):
-            calls = {lib: partial(_pairwise, m.pairwise_kernels, metric) for lib, m in METRICS.items()}
+            calls = {
+                lib: partial(_pairwise, m.pairwise_kernels, metric) for lib, m in METRICS.items()
+            }
             yield f"kernels {metric}: {size}", spec, calls
-    yield "ordinal: fit, large", Spec(6000, 11), {
-        "fastclf": lambda d: partial(fastclf.OrdinalLogisticRegression(np.inf).fit, d.X, _grades(d)),
-        "statsmodels": lambda d: partial(OrderedModel(_grades(d), d.X, distr="logit").fit, method="bfgs", disp=0),
-    }
-    yield "mixed nb: fit, frame", Spec(200_000, form="frame"), {
-        "fastclf": lambda d: partial(fastclf.MixedNB().fit, d.X, d.y),
-        "sklearn": lambda d: partial(naive_bayes.GaussianNB().fit, d.X, d.y),
-    }
-    one_hot, entropy_tree = OneHotEncoder(sparse_output=False), tree.DecisionTreeClassifier(criterion="entropy")
-    yield "id3: fit, large", Spec(30_000, counts=True), {
-        "fastclf": lambda d: partial(fastclf.ID3Classifier().fit, d.X, d.y),
-        "sklearn": lambda d: lambda: entropy_tree.fit(one_hot.fit_transform(d.X), d.y),
-    }
+    yield (
+        "ordinal: fit, large",
+        Spec(6000, 11),
+        {
+            "fastclf": lambda d: partial(
+                fastclf.OrdinalLogisticRegression(np.inf).fit, d.X, _grades(d)
+            ),
+            "statsmodels": lambda d: partial(
+                OrderedModel(_grades(d), d.X, distr="logit").fit, method="bfgs", disp=0
+            ),
+        },
+    )
+    yield (
+        "mixed nb: fit, frame",
+        Spec(200_000, form="frame"),
+        {
+            "fastclf": lambda d: partial(fastclf.MixedNB().fit, d.X, d.y),
+            "sklearn": lambda d: partial(naive_bayes.GaussianNB().fit, d.X, d.y),
+        },
+    )
+    one_hot, entropy_tree = (
+        OneHotEncoder(sparse_output=False),
+        tree.DecisionTreeClassifier(criterion="entropy"),
+    )
+    yield (
+        "id3: fit, large",
+        Spec(30_000, counts=True),
+        {
+            "fastclf": lambda d: partial(fastclf.ID3Classifier().fit, d.X, d.y),
+            "sklearn": lambda d: lambda: entropy_tree.fit(one_hot.fit_transform(d.X), d.y),
+        },
+    )
 
 
 #: Each job's name, its data, and for each library a function from that data to the call to time.

@@ -12,7 +12,9 @@ SECONDS_PER_CELL = 0.25
 
 def pytest_generate_tests(metafunc):
     option = metafunc.config.getoption
-    cells = [cell for cell in all_cells(option("--data")) if re.search(option("--cells"), cell.name)]
+    cells = [
+        cell for cell in all_cells(option("--data")) if re.search(option("--cells"), cell.name)
+    ]
     jobs = [pytest.param(c, lib, id=f"{c.name} [{lib}]") for c in cells for lib in c.libraries]
     metafunc.parametrize(("cell", "library"), jobs)
 

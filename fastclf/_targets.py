@@ -89,7 +89,9 @@ def check_y(estimator: Any, y: ArrayLike | None, n_rows: int, multi_output: bool
             "but the target y is None."
         )
     if sparse.issparse(y):
-        raise SparseTargetError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
+        raise SparseTargetError(
+            "sparse multilabel-indicator for y is not supported. Use y.toarray()."
+        )
     labels = label_array(y)
     if labels.ndim != 1 and not (multi_output and labels.ndim == 2 and labels.shape[1]):
         labels = column_or_1d(labels, warn=True)

@@ -2,6 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
+from fastclf._ext.simd.walk import BEST, walk
+from fastclf._ext.walk_layout import Layout
 from helpers import around, clusters, seeds, sparse_counts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,8 +12,6 @@ from scipy import sparse
 from sklearn import ensemble as reference
 from sklearn.datasets import load_digits
 
-from fastclf._ext.simd.walk import BEST, walk
-from fastclf._ext.walk_layout import Layout
 from fastclf.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 FORESTS = [RandomForestClassifier, ExtraTreesClassifier]
@@ -28,7 +28,7 @@ FORESTS = [RandomForestClassifier, ExtraTreesClassifier]
 )
 def test_forest_is_the_mean_of_its_trees(seed, kind, n, n_trees, max_depth, classes, missing):
     X, y = clusters(seed, 150 + n, 4, classes)
-    X[X > (1.2 if missing else 99)] = np.nan
+    X[(1.2 if missing else 99) < X] = np.nan
     model = kind(n_trees, max_depth=max_depth, random_state=seed).fit(X[n:], y[n:])
     queries = X[:n].astype(np.float32)
     each = np.array([tree.tree_.predict(queries) for tree in model.estimators_])

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from fastclf._ext.simd.losses import sample_rows
 from helpers import around, clusters, seeds, sparse_counts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,6 +95,15 @@ def test_an_offset_column_changes_only_the_intercept(form, classes, l1_ratio, d)
     expected = LogisticRegression(l1_ratio=l1_ratio, tol=1e-7).fit(X, y).predict_proba(X)
     model = LogisticRegression(l1_ratio=l1_ratio).fit(form(shifted), y)
     assert_allclose(model.predict_proba(form(shifted)), expected, atol=2e-3)
+
+
+@given(seeds)
+def test_sampled_rows_stand_for_all_rows(seed):
+    rng = np.random.default_rng(seed)
+    importance = rng.random(4000) * rng.choice([0, 1e-200, 1], 4000)
+    rows, factors, _ = sample_rows(importance, 600)
+    assert importance[rows].all()
+    assert importance[rows] @ factors == pytest.approx(importance.sum(), rel=0.15)
 
 
 @pytest.mark.parametrize("size", [1e4, 1e8, 1e12])

@@ -17,8 +17,8 @@ from fastclf.metrics.pairwise import (
     rbf_kernel,
 )
 
-REAL = "euclidean sqeuclidean cityblock chebyshev cosine canberra braycurtis hamming".split()
-BOOLEAN = "jaccard dice rogerstanimoto russellrao sokalsneath yule hamming".split()
+REAL = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "canberra", "braycurtis", "hamming"]
+BOOLEAN = ["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule", "hamming"]
 
 
 def gaps(X, Y):

@@ -8,8 +8,8 @@ logistic regressions plus a barrier that keeps the thresholds in order.
 import numpy as np
 from scipy import special
 
-from .._ext.simd.design import Design
 from .._ext.simd.curvature import gram
+from .._ext.simd.design import Design
 from .._ext.simd.long_vectors import inner
 from .._linear.data_term import Line, column_moments, transposed_times
 from .._linear.directions import conjugate_gradients, factorise

@@ -80,7 +80,7 @@ class DualProblem:
     def solve(self, weights: Floats, near: Machine | None = None) -> Machine:
         """Return the optimum with these row weights, starting from `near` where that can help."""
         settings, signs = self._settings, self.signs
-        self._exact = settings.C == np.inf
+        self._exact = np.inf == settings.C
         if settings.nu is None:
             caps = signs * np.where(weights > 0, settings.C, 0) * weights
             beta, slope = np.zeros(len(signs)), signs.copy()
@@ -145,7 +145,7 @@ class DualProblem:
     def _optimise(self, tol: float) -> tuple[DualSolver, bool]:
         """Solve to the tolerance in float64, however the slopes were kept along the way."""
         kernel, (beta, slope, _, _) = self._kernel, self._state
-        if not isinstance(kernel, Subset) or kernel.rough is None or self._settings.C == np.inf:
+        if not isinstance(kernel, Subset) or kernel.rough is None or np.inf == self._settings.C:
             return self._descend(_EVERYTHING, tol)
         self._exact = False
         solver, _ = self._descend(_EVERYTHING, 0.95 * tol)
@@ -166,7 +166,7 @@ class DualProblem:
         settings, whole = self._settings, isinstance(active, slice)
         beta, slope, low, high = (array[active] for array in self._state)
         split = 0 if settings.nu is None else np.count_nonzero(self.signs[active] > 0)
-        hard = settings.C == np.inf and settings.nu is None
+        hard = np.inf == settings.C and settings.nu is None
         shrinks = settings.shrinking and isinstance(self._kernel, Subset) and not hard
         solver = DualSolver(self._rows(active, active), beta, slope, low, high, split)
         rounds = 0 if shrinks and whole and len(beta) > 1000 else _ROUNDS_BETWEEN_CHECKS

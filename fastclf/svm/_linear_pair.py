@@ -27,7 +27,7 @@ class LinearProblem:
         self._settings = settings
         n, d = len(ids), X.shape[1]
         self._dual_first = settings.nu is not None or (
-            settings.C < np.inf and (n < 1500 or n < 4 * d or d > 1000)
+            np.inf > settings.C and (n < 1500 or n < 4 * d or d > 1000)
         )
         # What Newton's method would cost, in SMO steps.
         patience = 30_000 + 50 * n + min(n, d) ** 2
@@ -54,7 +54,7 @@ class LinearProblem:
 
     def _by_newton(self, weights: Floats) -> Machine:
         design, signs, C = self._design, self.signs, self._settings.C
-        hard = C == np.inf
+        hard = np.inf == C
         if hard:  # any value serves as the unit of the multipliers; this one suits the rows' size
             C = design.n / max(column_moments(design, np.ones(design.n))[2].sum(), 1e-200)
         ridge = np.append(np.full(design.d, 1 / C), 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._ext.simd.kernel_rows import KernelRows
 from .._typing import Array, Codes, Floats, Matrix
-from ._dual import DualProblem, InseparableError, Machine, Settings
+from ._dual import DualProblem, InseparableError, Settings
 from ._kernel_source import KernelSource, Subset
 from ._linear_pair import LinearProblem
 from ._platt import fit_sigmoid
@@ -65,7 +65,7 @@ def fit_pairs(
             else LinearProblem(linear_rows, ids, settings, dual)
         )
         machine = problem.solve(weights[ids])
-        if settings.C == np.inf and not machine.converged and not settings.user_limit:
+        if np.inf == settings.C and not machine.converged and not settings.user_limit:
             raise InseparableError
         dual_coef[pair[1] - 1, ids[:n_first]] = machine.beta[:n_first]
         dual_coef[pair[0], ids[n_first:]] = machine.beta[n_first:]

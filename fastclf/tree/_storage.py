@@ -90,6 +90,8 @@ def check_grove(grove: Grove, n_features: int, n_classes: int) -> None:
         or sizes.sum(axis=0)[[0, 0, 1, 1, 2]].tolist() != lengths
     ):
         raise ValueError("the trees' arrays do not have their stated sizes")
+    if grove["codes"].dtype.itemsize > 4:
+        raise ValueError("a node's code is out of range")
     require_indices("a leaf", grove["labels"], n_classes)
     for tree in trees_of(grove):
         if not tree_nodes.is_sound(tree.codes, len(tree.labels), tree.extras, n_features):

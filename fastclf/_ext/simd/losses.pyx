@@ -327,7 +327,7 @@ def sample_rows(const double[::1] importance, Py_ssize_t wanted):
     all the rows of any importance.
     """
     cdef Py_ssize_t i, n = importance.shape[0], count = 0, n_important = 0
-    cdef double total = 0, unit, due
+    cdef double total = 0, unit, due, mark, last
     cdef uint64_t stream = 0
     for i in range(n):
         total += importance[i]
@@ -337,7 +337,8 @@ def sample_rows(const double[::1] importance, Py_ssize_t wanted):
     cdef int32_t[::1] row = rows
     cdef double[::1] factor = factors
     with nogil:
-        due = unit * draw_fraction(&stream)
+        mark = draw_fraction(&stream)
+        due = unit * mark
         for i in range(n):
             if count == row.shape[0]:
                 break
@@ -345,9 +346,12 @@ def sample_rows(const double[::1] importance, Py_ssize_t wanted):
                 row[count], factor[count] = i, 1
                 count += importance[i] > 0
                 continue
+            # One mark falls at random in each unit of importance, so periodic data is no trap.
             due -= importance[i]
             if due < 0:
                 row[count], factor[count] = i, unit / importance[i]
                 count += 1
-                due += unit * (0.5 + draw_fraction(&stream))  # jitter defeats periodic data
+                while due < 0:
+                    last, mark = mark, draw_fraction(&stream)
+                    due += unit * (1 - last + mark)
     return rows[:count], factors[:count], unit == 0
