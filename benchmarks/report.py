@@ -49,7 +49,7 @@ def measure(setting, pytest_options):
 
 
 def against_usual(times):
-    """The ratio to scikit-learn, or to SciPy or statsmodels where they are faster or all there is."""
+    """The ratio to the fastest of scikit-learn, SciPy and statsmodels."""
     return (
         min(t for name, t in times.items() if name in ("sklearn", "scipy", "statsmodels"))
         / times["fastclf"]
@@ -66,7 +66,8 @@ def show(setting, cells, processor):
         print(f"{name:52}{ours * 1e3:12.4g}{against_usual(times):8.1f}x  {', '.join(others)}")
     ratios = list(map(against_usual, cells.values()))
     print(
-        f"{len(ratios)} cells: median {statistics.median(ratios):.1f}x, {sum(r < 2 for r in ratios)} under 2x"
+        f"{len(ratios)} cells: median {statistics.median(ratios):.1f}x, "
+        f"{sum(ratio < 2 for ratio in ratios)} under 2x"
     )
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import _ext  # noqa: F401  (says how to build the kernels if they are missing)
+from . import _ext  # says how to build the kernels if they are missing
 
 __version__ = "0.1.0"
 

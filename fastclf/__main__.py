@@ -1,4 +1,4 @@
-"""`python -m fastclf script.py [args]`: run a script with our classifiers under scikit-learn's names."""
+"""`python -m fastclf script.py [args]`: run a script on our classifiers, unchanged."""
 
 import argparse
 import runpy

@@ -150,7 +150,7 @@ def check_weights(
         raise ValueError(f"Sample weights must be 1D array or scalar, got shape {weights.shape}.")
     if len(weights) != n_rows:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
-    weights = np.require(weights, np.float64, "CA")
+    weights = np.require(weights, np.float64, ("C", "A"))
     low, high, has_nan = extremes(weights)
     if has_nan or not high < 1e150:
         raise ValueError("Input sample_weight contains NaN, infinity or a value above 1e150.")

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Codes: TypeAlias = NDArray[np.int32]
+# NumPy's stubs lose track of types through reductions, so these two inform readers, not mypy.
+Floats: TypeAlias = NDArray[Any]  # float64
+Codes: TypeAlias = NDArray[Any]  # int32
 Seed: TypeAlias = int | np.random.RandomState | None
 
 #: Anything with rows and columns: an array, nested lists, a data frame or a sparse matrix.

@@ -212,7 +212,7 @@ def _check_compressed(X: Any) -> bool:
     """Raise if a CSR or CSC matrix points outside itself; return whether it is canonical."""
     runs, width = X.shape if X.format == "csr" else X.shape[::-1]
     dtype = np.int32 if X.indptr.dtype == X.indices.dtype == np.int32 else np.int64
-    indptr, indices = (np.require(a, dtype, "CA") for a in (X.indptr, X.indices))
+    indptr, indices = (np.require(a, dtype, ("C", "A")) for a in (X.indptr, X.indices))
     in_range, rising = sparse_structure(indptr, indices, width)
     if not in_range or len(indptr) != runs + 1 or len(X.data) < indptr[-1]:
         raise ValueError(f"The sparse matrix is malformed: its indices do not fit {X.shape}.")

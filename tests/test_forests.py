@@ -2,8 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-from fastclf._ext.simd.walk import BEST, walk
-from fastclf._ext.walk_layout import Layout
 from helpers import around, clusters, seeds, sparse_counts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +10,8 @@ from scipy import sparse
 from sklearn import ensemble as reference
 from sklearn.datasets import load_digits
 
+from fastclf._ext.simd.walk import BEST, walk
+from fastclf._ext.walk_layout import Layout
 from fastclf.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 FORESTS = [RandomForestClassifier, ExtraTreesClassifier]

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from fastclf._ext.simd.losses import sample_rows
 from helpers import around, clusters, seeds, sparse_counts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +11,7 @@ from sklearn import linear_model as reference
 from sklearn.exceptions import ConvergenceWarning
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from fastclf._ext.simd.losses import sample_rows
 from fastclf.linear_model import LogisticRegression, OrdinalLogisticRegression
 
 

@@ -1,7 +1,6 @@
 import numba
 import numpy as np
 import pytest
-from fastclf._ext.simd.grid import HAS_FAST_BYTES
 from helpers import around, clusters, seeds, sparse_counts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as reference
 
+from fastclf._ext.simd.grid import HAS_FAST_BYTES
 from fastclf.metrics import pairwise_distances
 from fastclf.neighbors import KNeighborsClassifier
 

@@ -17,7 +17,16 @@ from fastclf.metrics.pairwise import (
     rbf_kernel,
 )
 
-REAL = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "canberra", "braycurtis", "hamming"]
+REAL = [
+    "euclidean",
+    "sqeuclidean",
+    "cityblock",
+    "chebyshev",
+    "cosine",
+    "canberra",
+    "braycurtis",
+    "hamming",
+]
 BOOLEAN = ["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule", "hamming"]
 
 

@@ -1,4 +1,4 @@
-"""Whatever goes in, a sound result or a clear error comes out, and the caller's data is untouched."""
+"""Whatever goes in, a sound result or a clear error comes out, and the input is untouched."""
 
 import numpy as np
 import pytest

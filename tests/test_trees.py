@@ -209,7 +209,22 @@ def test_every_way_to_name_categorical_columns_agrees(kind):
 TENNIS = pd.DataFrame(
     [
         row.split()
-        for row in ["sunny hot high weak no", " sunny hot high strong no", " overcast hot high weak yes", "\n        rain mild high weak yes", " rain cool normal weak yes", " rain cool normal strong no", "\n        overcast cool normal strong yes", " sunny mild high weak no", " sunny cool normal weak yes", "\n        rain mild normal weak yes", " sunny mild normal strong yes", " overcast mild high strong yes", "\n        overcast hot normal weak yes", " rain mild high strong no"]
+        for row in [
+            "sunny hot high weak no",
+            " sunny hot high strong no",
+            " overcast hot high weak yes",
+            "\n        rain mild high weak yes",
+            " rain cool normal weak yes",
+            " rain cool normal strong no",
+            "\n        overcast cool normal strong yes",
+            " sunny mild high weak no",
+            " sunny cool normal weak yes",
+            "\n        rain mild normal weak yes",
+            " sunny mild normal strong yes",
+            " overcast mild high strong yes",
+            "\n        overcast hot normal weak yes",
+            " rain mild high strong no",
+        ]
     ],
     columns=["outlook", "temperature", "humidity", "wind", "play"],
 )

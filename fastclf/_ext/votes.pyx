@@ -31,7 +31,7 @@ def vote(const int64_t[:, ::1] found, const double[:, ::1] weights, const int32_
             best = labels[found[i, 0]]
             for j in range(1, k):
                 label = labels[found[i, j]]
-                if (totals[label] > totals[best]) | (totals[label] == totals[best]) & (label < best):
+                if totals[label] > totals[best] or totals[label] == totals[best] and label < best:
                     best = label
             winners[i] = best
             for j in range(k):

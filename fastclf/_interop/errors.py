@@ -6,8 +6,8 @@ __all__ = ["InexpressibleError", "InvalidParameterError", "SparseTargetError"]
 
 
 class SparseTargetError(ValueError, TypeError):
-    """scikit-learn raises one of these types for a sparse y in some estimators, and one in others."""
+    """For a sparse y, scikit-learn's estimators differ in which of these they raise."""
 
 
 class InexpressibleError(ValueError, AttributeError):
-    """A model has no equivalent in another library. As an AttributeError, it lets `hasattr` work."""
+    """Another library cannot hold a model. As an AttributeError, it lets `hasattr` work."""

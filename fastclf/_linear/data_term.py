@@ -68,7 +68,7 @@ class DataTerm:
         return lambda t: self.loss.along(scores, change, t)
 
     def hessian(self, most_rows: int) -> tuple[Floats, bool]:
-        """Return the Hessian, from a sample if it has more rows than that, and whether it is exact."""
+        """Return the Hessian from about that many rows at most, and whether it is exact."""
         loss = self.loss
         return self._gram(most_rows, loss.importance, loss.curvature, loss.shares)
 

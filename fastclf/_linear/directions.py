@@ -32,8 +32,8 @@ class Directions:
     """Solves Hessian @ step = gradient, more or less.
 
     A cheap Hessian is factorised afresh each time. A dear one is approximated, by a sample of
-    rows, by a block for each class, by one for all or by its diagonal, and the approximation preconditions
-    conjugate gradients. It is renewed once they have cost as much as renewing it does.
+    rows, by a block for each class, by one for all or by its diagonal. The approximation
+    preconditions conjugate gradients, and is renewed once they have cost as much as that does.
     """
 
     def __init__(self, data: DataTerm, ridge: Floats) -> None:

@@ -14,7 +14,7 @@ from .._ext.simd.curvature import gram
 from .._ext.simd.design import Design
 from .._ext.simd.l1_descent import descend_on_columns, descend_on_hessian
 from .._ext.simd.long_vectors import inner
-from .._typing import Array, Floats
+from .._typing import Array, Floats, Matrix
 from .data_term import DataTerm
 from .directions import factorise
 from .newton import ROUNDING, Solution
@@ -72,11 +72,11 @@ def _working_set(theta: Floats, gradient: Floats, lasso: Floats) -> tuple[Array,
     """Return the features to work on, the intercept last, and whether no other wants to move."""
     if len(theta) <= _FIRST_WORKING_SET:
         return np.arange(len(theta)), True
-    chosen = theta.any(axis=1)
+    chosen = np.asarray(theta.any(axis=1))
     chosen[-1] = True
     pull = np.abs(gradient).max(axis=1) - lasso
     waiting = np.flatnonzero((pull > 0) & ~chosen)
-    room = max(_FIRST_WORKING_SET, 2 * np.count_nonzero(chosen))
+    room = max(_FIRST_WORKING_SET, 2 * int(chosen.sum()))
     complete = len(waiting) <= room
     if not complete:
         waiting = waiting[np.argpartition(-pull[waiting], room)[:room]]
@@ -106,6 +106,7 @@ def _minimise_model(
         return _on_hessian(hessian, theta, gradient, ridge, lasso, accuracy)
 
     constant = np.full((1, design.n), design.intercept)
+    block: Matrix
     if dense:
         block = np.vstack([design.matrix.T[columns] - design.centre[columns, None], constant])
     else:

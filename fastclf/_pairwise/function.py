@@ -116,7 +116,7 @@ def is_njit(function: Any) -> bool:
 def users(
     right: Matrix, function: Callable[..., float], keywords: Mapping[str, Any]
 ) -> PairFunction:
-    """Return a user's function of two rows: compiled if it is `@njit`, and called as it is if not."""
+    """Return a user's function of two rows: compiled if it is `@njit`, or else as it is."""
 
     def checked(x: Any, y: Any) -> float:
         value = function(x, y, **keywords)

@@ -6,7 +6,7 @@ from .._typing import Codes
 
 
 def scattered(members: Codes) -> Codes:
-    """Return the rows in an order unrelated to their own, so that sorted data is no special case."""
+    """Return the rows in an order unrelated to their own, so that sorted data is not special."""
     n = len(members)
     if n < 2:
         return members

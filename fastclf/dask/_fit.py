@@ -114,7 +114,7 @@ def _fit_forest(model: Any, blocks: Blocks) -> None:
 
 
 def _deal(part: tuple[Any, ...], n_hands: int, seed: int, turn: int) -> list[tuple[Any, ...]]:
-    """Shuffle a block's rows, and deal each class evenly, starting at a different hand each turn."""
+    """Shuffle a block's rows, and deal each class evenly, starting at a new hand each turn."""
     X, y, weights = part
     order = np.random.default_rng([seed, turn]).permutation(len(y))
     order = order[np.argsort(y[order], kind="stable")]

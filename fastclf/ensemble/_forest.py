@@ -316,7 +316,7 @@ class Forest(TreeModel):
 
     def _score_out_of_bag(self, nursery: Nursery) -> None:
         n = len(nursery.labels)
-        bootstrap = Bootstrap(n, nursery.n_draws, nursery.weights)
+        bootstrap = Bootstrap(n, nursery.n_draws or n, nursery.weights)
         drawn, n_judges = np.empty((len(self), -(-n // 8)), np.uint8), np.full(n, len(self))
         for bits, seed in zip(drawn, self._seeds, strict=True):
             inside = np.zeros(n, bool)

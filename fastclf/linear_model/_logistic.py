@@ -189,7 +189,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         if live.sum() < 2:
             check_finite(self, X)
         design = make_design(X, penalty.intercept, penalty.centred)
-        data = logistic_term(design, labels, weights, max(np.count_nonzero(live), 2))
+        data = logistic_term(design, labels, weights, max(int(live.sum()), 2))
         with explaining_overflow(self, X):
             start = self._start(design, labels, weights, penalty) if live.all() else None
             solution = self._minimise(data, penalty, live, start, lightest)
@@ -245,7 +245,9 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
 
     def _penalty(self) -> Penalty:
         if self.penalty is None and self.C not in (1.0, np.inf):
-            warnings.warn("Setting penalty=None will ignore the C and l1_ratio parameters")
+            warnings.warn(
+                "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4
+            )
         strength, share = 0.0 if self.penalty is None else 1 / self.C, self._l1_share()
         on_intercept = self.solver == "liblinear" and strength > 0
         reach = np.full(self.n_features_in_ + 1, strength)

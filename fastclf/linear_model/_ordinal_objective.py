@@ -37,7 +37,7 @@ class OrdinalObjective:
     def _assemble(self, upper: Floats, lower: Floats, gaps: Floats, theta: Floats) -> Floats:
         """Chain derivatives in upper - z, lower - z and the gaps back to the parameters."""
         size = len(self._totals)
-        cuts = (
+        cuts: Floats = (
             np.bincount(self._labels, upper, size)[:-1] + np.bincount(self._labels, lower, size)[1:]
         )
         cuts[1:] += gaps

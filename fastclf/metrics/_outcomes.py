@@ -135,7 +135,7 @@ def _count_pairs(true: Array, predicted: Array, weights: Floats | None) -> PairC
     shape = len(true_labels), len(predicted_labels)
     if shape[0] * shape[1] <= _MOST_DENSE_CELLS:
         table = count_pairs(rows, columns, weights, *shape)
-        rows, columns = np.nonzero(table)  # type: ignore[assignment]
+        rows, columns = np.nonzero(table)
         weight = table[rows, columns]
     else:
         weight = np.ones(len(rows), np.int64) if weights is None else weights

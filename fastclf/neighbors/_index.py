@@ -1,6 +1,6 @@
 """Choosing and building the structure that answers queries. All choices give the same answer."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from .._validation import typical_row
 from ._sketch import Sketch, find_sketch
 
 Neighbours = tuple[Floats, Array]
+#: What every search takes: the ruler, the queries converted and placed, and room for the result.
+_Job = tuple[Ruler, Matrix, Matrix, Floats, Array]
 
 
 class Index(Protocol):
@@ -134,7 +136,7 @@ class NormIndex:
             self._grids, self._sketch_tried = grids, self._sketch_tried or wanted
         return grids
 
-    def _finish_on_tiles(self, job: tuple[Any, ...], queries: Codes) -> None:
+    def _finish_on_tiles(self, job: _Job, queries: Codes) -> None:
         # Packing a few megabytes at a time needs no second copy of the training rows.
         panels = self._norm.bound.panels(self._place(self._rows))
         size = max(2**19 // self._rows.shape[1], 8 * job[-1].shape[1], 256)

@@ -31,7 +31,7 @@ class InseparableError(ValueError):
 
 @dataclass(frozen=True)
 class Settings:
-    """`nu` is None for C-SVC. `most_steps` bounds each solve, and `user_limit` says who chose it."""
+    """`nu` is None for C-SVC. `most_steps` bounds each solve; `user_limit` says who chose it."""
 
     C: float
     nu: float | None
@@ -165,7 +165,7 @@ class DualProblem:
         """Solve for the active rows. Those that settle are left out, and caught up afterwards."""
         settings, whole = self._settings, isinstance(active, slice)
         beta, slope, low, high = (array[active] for array in self._state)
-        split = 0 if settings.nu is None else np.count_nonzero(self.signs[active] > 0)
+        split = 0 if settings.nu is None else int((self.signs[active] > 0).sum())
         hard = np.inf == settings.C and settings.nu is None
         shrinks = settings.shrinking and isinstance(self._kernel, Subset) and not hard
         solver = DualSolver(self._rows(active, active), beta, slope, low, high, split)

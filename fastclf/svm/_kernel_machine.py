@@ -100,6 +100,9 @@ class KernelMachine(Classifier, ABC):
     decision_function_shape: str
     break_ties: bool
     random_state: Any
+    dual_coef_: Matrix
+    probA_: Floats
+    probB_: Floats
 
     @abstractmethod
     def _constraint(self) -> tuple[float, float | None]:
@@ -260,7 +263,7 @@ class KernelMachine(Classifier, ABC):
         return coef
 
     def _adopt_kernel(self, X: MatrixLike) -> Matrix:
-        """Record the kernel in force, and return X checked, or the Gram matrix that stands for it."""
+        """Record the kernel in force. Return X checked, or the Gram matrix that stands for it."""
         self._kernel, self._keywords = self.kernel, dict(self.kernel_params or {})
         self._training_set = None
         if callable(self.kernel) and not is_njit(self.kernel):

@@ -84,7 +84,7 @@ def fit_pairs(
         report(1.0)
 
     source.for_each_pair([(a, b) for a, b in pairs if len(members[a]) and len(members[b])], solve)
-    used = dual_coef.any(axis=0)
+    used = np.asarray(dual_coef.any(axis=0))
     groups = [np.sort(rows[used[rows]]) for rows in members]
     support = np.concatenate(groups)
     n_support = np.array(list(map(len, groups)), np.int32)

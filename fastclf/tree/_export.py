@@ -168,7 +168,7 @@ def export_graphviz(
             outline.criterion: number(outline.impurity[node]) if impurity else None,
             "samples": f"{100 * rows / outline.n_rows[0]:.1f}%" if proportion else str(rows),
             "value": _listed([part * scale for part in outline.by_output(node)], precision),
-            "class": classes and classes[outline.shares[node].argmax()],
+            "class": None if classes is None else classes[outline.shares[node].argmax()],
         }
         titled = label == "all" or (label == "root" and not node)
         return [f"{name} = " * titled + text for name, text in named.items() if text is not None]

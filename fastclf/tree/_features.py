@@ -77,7 +77,7 @@ def plain_columns(estimator: Any, X: MatrixLike) -> list[Column]:
 
 
 def encode(columns: list[Column], tables: list[Any], levels: dict[int, Array]) -> Matrix:
-    """Return numbers, category codes, and for very large integers the number of the nearest level."""
+    """Return numbers, category codes, and for huge integers the number of the nearest level."""
     encoded = encode_columns(columns, tables)
     for j, distinct in levels.items():
         values, rows = _integers(columns[j]) or (encoded[:, j].copy(), slice(None))
@@ -115,7 +115,7 @@ def rank_features(X: Matrix, categorical: Array | None, keep_levels: bool) -> Ra
 def _rank_sparse(X: Matrix) -> Ranks:
     X.eliminate_zeros()
     levels, keys = np.unique(np.append(X.data, [0, -np.inf]), return_inverse=True)
-    ranks = Ranks(*X.shape, None)
+    ranks = Ranks(X.shape[0], X.shape[1], None)
     rows, keys = X.indices.astype(np.int32, copy=False), keys.astype(np.int32)
     ranks.add_sparse(X.indptr.astype(np.int64), rows, keys[:-2], levels, keys[-2])
     return ranks

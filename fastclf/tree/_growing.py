@@ -141,7 +141,7 @@ class Nursery:
         return nodes.stored(nodes.weakest_links(self.rules.ccp_alpha)[0])
 
     def _combined_labels(self) -> tuple[Codes, Codes]:
-        """Return one label per row, and each label's class in every output, numbered across them."""
+        """Return a label per row, and each label's class in every output, numbered across them."""
         if len(self.class_counts) == 1:
             labels = np.ascontiguousarray(self.labels[:, 0])
             classes_of = np.arange(self.class_counts[0], dtype=np.int32)[:, None]

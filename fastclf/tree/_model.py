@@ -189,8 +189,8 @@ class TreeModel(Classifier, ABC):
         if hard or self._directions is not None:
             spelled = map(self._spell_out, trees_of(grove))
             grove = gather([(_decided(n, counts) if hard else n).stored() for n in spelled])
-        sizes, arrays = grove["sizes"][:, 0], working_arrays(grove)
-        return Layout(sizes, *arrays, self.n_features_in_, sum(counts), len(counts))
+        sizes = grove["sizes"][:, 0]
+        return Layout(sizes, *working_arrays(grove), self.n_features_in_, sum(counts), len(counts))
 
     @derived
     def _soft_layout(self) -> Layout:

@@ -62,9 +62,12 @@ def compacted(grove: Grove) -> Grove:
     return grove | {name: _smallest(grove[name]) for name in ("codes", "labels", "weights")}
 
 
-def working_arrays(grove: Grove) -> list[Array]:
+def working_arrays(grove: Grove) -> tuple[Array, Array, Array, Array, Array]:
     """Return the five arrays in the types that kernels take."""
-    return [np.ascontiguousarray(grove[n], t) for n, t in zip(_ARRAYS, _WORKING_TYPES, strict=True)]
+    codes, payload, labels, weights, extras = map(
+        np.ascontiguousarray, map(grove.get, _ARRAYS), _WORKING_TYPES
+    )
+    return codes, payload, labels, weights, extras
 
 
 def trees_of(grove: Grove) -> Iterator[Tree]:

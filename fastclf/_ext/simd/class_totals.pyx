@@ -48,7 +48,9 @@ cdef class ClassPass(Job):
     cdef void add_sparse_row(self, double* cells, double weight, Py_ssize_t i) noexcept nogil:
         pass
 
-    cdef inline void fetch_next(self, Py_ssize_t i, Py_ssize_t stop, Py_ssize_t group) noexcept nogil:
+    cdef inline void fetch_next(
+        self, Py_ssize_t i, Py_ssize_t stop, Py_ssize_t group
+    ) noexcept nogil:
         """Start loading the group's next sparse row, which is too far on to come by itself."""
         cdef Py_ssize_t at, line
         for at in range(i + 1, stop):

@@ -208,8 +208,9 @@ cdef class Pass(Job):
         for piece in range(n_pieces):
             for i in range(share):
                 prefetch(upcoming + 64 * (piece * share + i))
-            add_inner_products(rows + 8 * piece * self.width, min(8, d + 1 - 8 * piece), derivatives,
-                               classes, self.width, False, gradient + 8 * piece * classes, classes)
+            add_inner_products(rows + 8 * piece * self.width, min(8, d + 1 - 8 * piece),
+                               derivatives, classes, self.width, False,
+                               gradient + 8 * piece * classes, classes)
 
 
 cdef inline double centred_dot(

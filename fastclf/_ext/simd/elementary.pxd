@@ -3,8 +3,8 @@ from libc.math cimport INFINITY, NAN
 
 from .vectors cimport (
     EXP_STEPS, add_to_exponent, bits_of, exp_step, from_bits, maximum, maximum_float, multiply_add,
-    multiply_add_float, shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat, vlong,
-    where_less,
+    multiply_add_float, shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat,
+    vlong, where_less,
 )
 
 
@@ -58,7 +58,8 @@ cdef inline vdouble twice_atanh(vdouble s) noexcept nogil:
     # splits by entropy and every variant has to rank them alike.
     cdef vdouble z = s * s, zz = z * z
     cdef vdouble even = splat(0.666666666666667) + zz * (
-        splat(0.28571428625975487) + zz * (splat(0.18182889125261723) + zz * splat(0.14616449685043406))
+        splat(0.28571428625975487)
+        + zz * (splat(0.18182889125261723) + zz * splat(0.14616449685043406))
     )
     cdef vdouble odd = splat(0.39999999999899505) + zz * (
         splat(0.2222221113479508) + zz * splat(0.15331721600556042)

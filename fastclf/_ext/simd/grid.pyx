@@ -8,7 +8,7 @@ distance, so its distances are still lower bounds, but no longer upper ones.
 import numpy as np
 
 from libc.math cimport INFINITY, floor, sqrt
-from libc.stdint cimport INT32_MIN, int8_t, int16_t, int32_t
+from libc.stdint cimport int8_t, int16_t, int32_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -16,8 +16,8 @@ from ..memory cimport allocate, pieces, round_up
 from ..pool cimport Job
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, FAST_BYTES, FLOATS, absolute, dot, lane_max, lane_sum, load, maximum, minimum, multiply_add,
-    prefetch, splat, store, vdouble,
+    DOUBLES, FAST_BYTES, FLOATS, absolute, dot, lane_max, lane_sum, load, maximum, minimum,
+    multiply_add, prefetch, splat, store, vdouble,
 )
 
 HAS_FAST_BYTES = bool(FAST_BYTES)
@@ -89,7 +89,8 @@ cdef class Grid:
             work[j] = 0
         for j in range(room // DOUBLES):
             value = load(work + j * DOUBLES) * splat(shrink)
-            largest, value = maximum(absolute(value), largest), minimum(maximum(value, -limit), limit)
+            largest = maximum(absolute(value), largest)
+            value = minimum(maximum(value, -limit), limit)
             whole = (value + splat(6755399441055744.0)) - splat(6755399441055744.0)
             store(work + j * DOUBLES, whole)
             sums, squares, value = sums + whole, multiply_add(whole, whole, squares), value - whole

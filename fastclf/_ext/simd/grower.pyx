@@ -133,7 +133,8 @@ cdef int grow_subtree(Grower self, Hand* hand, int32_t root) except -1 nogil:
         at = hand.stack[height]
         if split(self, hand, at, False):
             branch(self, at)
-            hand.stack[height], hand.stack[height + 1] = self.nodes[at].left + 1, self.nodes[at].left
+            hand.stack[height] = self.nodes[at].left + 1
+            hand.stack[height + 1] = self.nodes[at].left
             height += 2
         visited += self.nodes[at].count + self.max_features
         if visited > 10_000:

@@ -134,7 +134,8 @@ cdef class FreshRows(KernelRows):
                 stop, at = min(start + span, end), first
                 while at < last:
                     size = min(height, last - at)
-                    self.columns.fill(self.left, Block(&self.picked[0], at, size), start, stop, tile,
+                    self.columns.fill(self.left, Block(&self.picked[0], at, size), start, stop,
+                                      tile,
                                       span)
                     for v in range(pieces(stop - start, DOUBLES)):
                         total = load(sums + start + v * DOUBLES)
@@ -162,7 +163,8 @@ cdef class RoughlyFreshRows(FreshRows):
     cdef bint summing
     cdef double[::1] moved
 
-    def __init__(self, left, ids, Panels block, RoughRows rough, const int32_t[::1] against, moved):
+    def __init__(self, left, ids, Panels block, RoughRows rough, const int32_t[::1] against,
+                 moved):
         cdef Py_ssize_t p
         super().__init__(left, ids, block, block)
         self.rough, self.n_columns, self.moved = rough, against.shape[0], moved
@@ -309,7 +311,8 @@ cdef class CachedRows(KernelRows):
         if self.summing:
             for i in range(self.count):
                 add_scaled(self.out + index * 2048, -self.factors[i],
-                           self.row(self.chosen[i]) + index * 2048, min(2048, self.n - index * 2048))
+                           self.row(self.chosen[i]) + index * 2048,
+                           min(2048, self.n - index * 2048))
             return 0
         piece, i = index // self.groups, index % self.groups
         cdef Py_ssize_t low = self.n_missing * i // self.groups

@@ -8,7 +8,7 @@ transform makes its metric a plain norm. Every row that it cannot rule out is me
 import numpy as np
 
 from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 

@@ -144,10 +144,12 @@ cdef class Planting(Job):
 
     cdef int plant(self, Grower grower, uint32_t seed, double* balanced) except -1 nogil:
         cdef int32_t* counts = grower.rows[1]
-        cdef const double* fractional = NULL if self.whole else &self.weights[0]
+        cdef const double* fractional = NULL
         cdef Py_ssize_t i, n_rows = 0
         cdef double total = 0, weight
         cdef bint drawn = self.bootstrap is not None
+        if not self.whole:
+            fractional = &self.weights[0]
         if drawn:
             self.bootstrap.count(seed, counts)
         if self.rebalance:
@@ -159,7 +161,8 @@ cdef class Planting(Job):
                 else self.weights[i] if self.weighted else 1
             )
             grower.rows[0][n_rows] = i
-            grower.tags[0][n_rows] = make_tag(self.labels[i], 0 if fractional else <long long>weight)
+            grower.tags[0][n_rows] = make_tag(self.labels[i],
+                                              0 if fractional else <long long>weight)
             n_rows, total = n_rows + (weight > 0), total + weight
         return grower.grow(n_rows, fractional, total, seed, self.alone)
 
@@ -232,7 +235,7 @@ cdef class Planting(Job):
             out.codes[at] = split_code(node.rule.feature, node.rule.kind, node.rule.missing_left)
             out.payload[at] = float_bits(node.rule.threshold) * (node.rule.kind == Kind.NARROW)
             if node.rule.kind != Kind.NARROW:
-                extras[0] = node.rule.threshold if node.rule.kind == Kind.WIDE else node.rule.n_codes
+                extras[0] = node.rule.n_codes if node.rule.n_codes else node.rule.threshold
                 for i in range(node.rule.n_codes):
                     extras[1 + i] = node.rule.codes[i]
                 extras += 1 + node.rule.n_codes

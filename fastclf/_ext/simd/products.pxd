@@ -106,7 +106,8 @@ cdef inline void inner_strip(
     if n_right & 2:
         inner_tile(n_left, 2, left, right + b * width, width, out + b, out_step)
     if n_right & 1:
-        inner_tile(n_left, 1, left, right + (n_right - 1) * width, width, out + n_right - 1, out_step)
+        inner_tile(n_left, 1, left, right + (n_right - 1) * width, width, out + n_right - 1,
+                   out_step)
 
 
 cdef inline void add_inner_products(

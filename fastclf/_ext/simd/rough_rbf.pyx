@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t
 from .elementary cimport vexp2_float
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, TILE_VECTORS, dot, load, load_floats, multiply_add_float, splat_float, store, vfloat,
+    DOUBLES, TILE_VECTORS, dot, load, load_floats, multiply_add_float, splat_float, vdouble, vfloat,
 )
 
 cdef enum:
@@ -88,7 +88,7 @@ cdef class RoughRows:
                              <vfloat*>work)
                 at += size
             for i in range(n_sums * WIDE // DOUBLES):
-                store(sums + i * DOUBLES, load(sums + i * DOUBLES) + load_floats(work + i * DOUBLES))
+                (<vdouble*>sums)[i] = load(sums + i * DOUBLES) + load_floats(work + i * DOUBLES)
 
 
 cdef inline void add_tile(
@@ -104,7 +104,8 @@ cdef inline void add_tile(
         for i in range(height):
             for v in range(TILE_VECTORS):
                 gap = panel[j * TILE_VECTORS + v] - splat_float(row[i][j])
-                tile[i * TILE_VECTORS + v] = multiply_add_float(-gap, gap, tile[i * TILE_VECTORS + v])
+                tile[i * TILE_VECTORS + v] = multiply_add_float(-gap, gap,
+                                                                tile[i * TILE_VECTORS + v])
     for i in range(height):
         for v in range(TILE_VECTORS):
             tile[i * TILE_VECTORS + v] = vexp2_float(tile[i * TILE_VECTORS + v])

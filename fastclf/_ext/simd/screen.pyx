@@ -4,7 +4,8 @@ Only the rows that their distances on a `Grid` cannot rule out are measured. A r
 query x is x.y - |y|**2 / 2, or sum(min(x, y)) - sum(y) / 2: higher the nearer it is.
 
 Wide rows can be screened twice. The tiles then read only a *sketch*, fewer columns or fewer bits
-whose distances bound the true ones from below, and just the rows that pass it have their full gains computed.
+whose distances bound the true ones from below. Just the rows that pass it have their full gains
+computed.
 """
 
 from libc.math cimport sqrt
@@ -167,7 +168,8 @@ cdef class ScreenSearch(Search):
         try:
             for i in range(count):
                 queries[i].gains, queries[i].first_limit = candidates, batch.limits + i
-                queries[i].places, candidates = candidates + self.capacity, candidates + 2 * self.capacity
+                queries[i].places = candidates + self.capacity
+                candidates += 2 * self.capacity
                 self.start(queries + i, best + i, work, batch.rows + i * step,
                            whole_rows + i * whole_step)
             for p in range(pieces(self.grid.n, WIDE)):

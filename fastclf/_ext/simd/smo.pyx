@@ -129,7 +129,8 @@ cdef class DualSolver:
 
     def __init__(self, KernelRows kernel, beta, slope, low, high, Py_ssize_t split):
         self.kernel, self.beta, self.slope, self.low, self.high = kernel, beta, slope, low, high
-        self.n, self.n_groups, self.taken = kernel.n, 2 if split else 1, np.zeros(kernel.n, np.uint8)
+        self.n, self.n_groups = kernel.n, 2 if split else 1
+        self.taken = np.zeros(kernel.n, np.uint8)
         self.edges[0], self.edges[1], self.edges[2] = 0, split if split else self.n, self.n
         self.sub.step = padded(kernel.block_size) + DOUBLES  # an odd step spreads the cache sets
         self.sub.K = <double*>allocate(kernel.block_size * self.sub.step, sizeof(double))

@@ -51,7 +51,7 @@ cdef class Splitter:
         self.choice.score, self.choice.feature = -INFINITY, -1
 
     cdef uint64_t worth_trying(self, const int32_t* features, Py_ssize_t count) noexcept nogil:
-        """Return a bit for each of up to 64 features that is not all zeros, and start loading it."""
+        """Return a bit for each of up to 64 features that is not all zeros, and prefetch it."""
         cdef Py_ssize_t i, first
         cdef uint64_t found = 0
         if not self.ranks.sparse:
@@ -147,9 +147,9 @@ cdef inline void look_up(
     int width, Py_ssize_t step, const uint8_t* column, Span node, int32_t* keys
 ) noexcept nogil:
     # Whole groups of eight, repeating the last row, so that few rows need no loop of their own.
-    cdef Py_ssize_t group, i, whole = node.count >> 3
+    cdef Py_ssize_t _, i, whole = node.count >> 3
     cdef const int32_t* rows = node.rows
-    for group in range(whole):
+    for _ in range(whole):
         for i in range(8):
             keys[i] = key_at(width, step, column, rows[i])
         keys, rows = keys + 8, rows + 8

@@ -1,0 +1,9 @@
+from .._typing import Array, Codes, Floats
+
+class Grower:
+    def __init__(self, codes: Array, labels: Array, weights: Array | None) -> None: ...
+    def grow(
+        self, n_classes: int, max_depth: int, min_split: int
+    ) -> tuple[Codes, Codes, Codes, Codes, Floats]: ...
+
+def walk(codes: Array, features: Array, first_child: Array, code_of: Array) -> Array: ...

@@ -1,0 +1,27 @@
+from typing import Any
+
+from ..._typing import Array, Floats, Matrix
+
+def squared_norms(matrix: Matrix) -> Floats: ...
+
+class Descent:
+    theta: Floats
+    multipliers: Floats
+    def __init__(
+        self,
+        X: Matrix,
+        norms: Array,
+        labels: Array,
+        costs: Array,
+        intercept: float,
+        n_scores: int,
+        squared: bool,
+    ) -> None: ...
+    def solve(self, tolerance: float, most_sweeps: int, seed: int) -> tuple[int, bool]: ...
+
+class TwoClassDescent(Descent): ...
+
+class MulticlassDescent(Descent):
+    def __init__(
+        self, X: Matrix, norms: Array, labels: Array, costs: Array, *others: Any
+    ) -> None: ...

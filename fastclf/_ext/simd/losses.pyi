@@ -1,0 +1,34 @@
+from typing import Any
+
+from ..._typing import Array, Codes, Floats
+
+class RowMap:
+    n: int
+    n_padded: int
+    n_scores: int
+
+class Given(RowMap):
+    def __init__(self, planes: Array) -> None: ...
+
+class Loss(RowMap):
+    curvature: Array
+    importance: Array
+    shares: Any
+    def __init__(self, labels: Array, weights: Array | None, n_scores: int) -> None: ...
+    def hessian(self) -> RowMap: ...
+    def along(self, scores: Array, change: Array, t: float) -> tuple[float, float]: ...
+
+class Logistic(Loss): ...
+class Softmax(Loss): ...
+
+class Hinge(Loss):
+    anchors: Array
+    multipliers: Floats
+    stiffness: float
+    def __init__(
+        self, labels: Array, weights: Array | None, n_scores: int, stiffness: float, cap: float
+    ) -> None: ...
+
+class MulticlassHinge(Hinge): ...
+
+def sample_rows(importance: Floats, wanted: int) -> tuple[Codes, Floats, bool]: ...

@@ -1,0 +1,24 @@
+from enum import IntEnum
+
+from ..._typing import Array, Matrix
+
+class Measure(IntEnum):
+    GIVEN = 0
+    EUCLIDEAN = 1
+    SQUARED_EUCLIDEAN = 2
+    MANHATTAN = 3
+    CHEBYSHEV = 4
+    MINKOWSKI = 5
+    MAHALANOBIS = 6
+    COSINE = 7
+    HAVERSINE = 8
+
+class Ruler:
+    def __init__(
+        self,
+        rows: Matrix,
+        measure: Measure,
+        power: float = ...,
+        weights: Array | None = ...,
+        next_copy: Array | None = ...,
+    ) -> None: ...

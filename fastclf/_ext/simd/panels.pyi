@@ -1,0 +1,40 @@
+from enum import IntEnum
+from typing import Any, Self
+
+from ..._typing import Array, Floats, Matrix
+from .rows import Rows
+
+class Term(IntEnum):
+    PRODUCT = 0
+    SQUARED_GAP = 1
+    ABSOLUTE_GAP = 2
+    LARGEST_GAP = 3
+    POWERED_GAP = 4
+    MISMATCH = 5
+
+class Finish(IntEnum):
+    AS_IS = 0
+    ROOT = 1
+    DECAY = 2
+    POLYNOMIAL = 3
+    TANH = 4
+    COMPLEMENT = 5
+    RATIO = 6
+    YULE = 7
+
+class Panels:
+    right: Rows
+    count: int
+    def __init__(
+        self,
+        right: Matrix,
+        term: Term = ...,
+        finish: Finish = ...,
+        coefficients: Any = ...,
+        power: float = ...,
+    ) -> None: ...
+    def hold(self, chosen: Array | None = ...) -> Self: ...
+
+def pair_matrix(
+    panels: Panels, left: Matrix, chosen: Array | None = ..., symmetric: bool = ...
+) -> Floats: ...

@@ -1,0 +1,7 @@
+from ..._typing import Floats, Matrix
+
+class RoughRows:
+    n: int
+    d: int
+    errors: Floats
+    def __init__(self, matrix: Matrix, centre: Floats, gamma: float) -> None: ...

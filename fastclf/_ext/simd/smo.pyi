@@ -1,0 +1,13 @@
+from ..._typing import Array, Floats
+from .kernel_rows import KernelRows
+
+class DualSolver:
+    steps: int
+    gap: float
+    largest_kernel: float
+    def __init__(
+        self, kernel: KernelRows, beta: Array, slope: Array, low: Array, high: Array, split: int
+    ) -> None: ...
+    def iterate(self, tolerance: float, most_rounds: int, most_steps: int) -> None: ...
+    def levels(self) -> list[float]: ...
+    def in_play(self, slack: Floats | None = ...) -> Array: ...
