@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ._ext.labels import number_items
+from ._parallel import parallel_map
 from ._typing import Array, Codes, Floats, MatrixLike
 from ._validation import is_frame
 
@@ -110,10 +111,14 @@ def code_tables(categories: list[Array | None]) -> list[dict[Any, int] | None]:
 def encode_columns(columns: list[Column], tables: list[dict[Any, int] | None]) -> Floats:
     """Return a matrix of numbers and category codes, with NaN for the missing and the unseen."""
     encoded = np.empty((len(columns[0].values), len(columns)), order="F")
-    for j, (column, table) in enumerate(zip(columns, tables, strict=True)):
+
+    def encode(j: int) -> None:
+        column, table = columns[j], tables[j]
         if table is None:
             encoded[:, j] = column.numbers()
         else:
             codes = column.codes(table)
             encoded[:, j] = np.where(codes < 0, np.nan, codes)
+
+    list((parallel_map if len(encoded) > 20_000 else map)(encode, range(len(columns))))
     return encoded

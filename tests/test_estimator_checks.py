@@ -1,4 +1,5 @@
 import pytest
+import sklearn
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
@@ -10,7 +11,8 @@ ESTIMATORS = [
     fastclf.SVC(gamma=0.5, tol=1e-10),
     fastclf.SVC(kernel="linear", tol=1e-10),
     fastclf.SVC(kernel="precomputed"),
-    fastclf.NuSVC(nu=0.05, gamma=0.5, tol=1e-10),
+    # The checks expect the label with the highest score, even where the votes are tied.
+    fastclf.NuSVC(nu=0.05, gamma=0.5, tol=1e-10, break_ties=True),
     fastclf.LinearSVC(tol=1e-10),
     fastclf.KNeighborsClassifier(),
     fastclf.KNeighborsClassifier(metric="precomputed"),
@@ -31,6 +33,8 @@ ESTIMATORS = [
 def by_design(estimator):
     if isinstance(estimator, fastclf.OrdinalLogisticRegression):
         return {"check_classifiers_classes": "text labels have no order, so they must be refused"}
+    if isinstance(estimator, fastclf.CategoricalNB) and sklearn.__version__.startswith("1.6"):
+        return {"check_positive_only_tag_during_fit": "the check crashes before it calls fit"}
     return {}
 
 

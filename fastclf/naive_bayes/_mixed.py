@@ -106,17 +106,18 @@ class MixedNB(NaiveBayes):
         return encode_columns(columns, code_tables(self.categories_))
 
     def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
-        check_finite(self, X, allow_nan=True)
-        n_classes, numeric = len(self.classes_), np.flatnonzero(~self.is_categorical_)
-        moments = np.zeros((3, n_classes, len(numeric)))
-        for place, j in enumerate(numeric):
-            missing = np.isnan(X[:, j])
-            rows = ~missing if missing.any() else slice(None)
-            moments[:, :, place : place + 1] = class_moments(
-                X[rows, j, None],
-                labels[rows],
-                None if weights is None else weights[rows],
-                n_classes,
+        n_classes = len(self.classes_)
+        numbers = X[:, ~self.is_categorical_] if self.is_categorical_.any() else X
+        moments = np.zeros((3, n_classes, numbers.shape[1]))
+        if numbers.size:
+            moments[0], moments[1], moments[2] = class_moments(numbers, labels, weights, n_classes)
+        # A column with missing values has come out as NaN, and is done again without them.
+        for j in np.flatnonzero(~np.isfinite(moments).all(axis=(0, 1))):
+            check_finite(self, numbers[:, j], allow_nan=True)
+            rows = ~np.isnan(numbers[:, j])
+            kept = None if weights is None else weights[rows]
+            moments[:, :, j : j + 1] = class_moments(
+                numbers[rows, j, None], labels[rows], kept, n_classes
             )
         if not np.isfinite(moments).all():
             raise overflow_error(self)

@@ -162,7 +162,7 @@ def _term_below(power: float) -> Term:
 
 def _ball_around(rows: Floats, power: float) -> tuple[Floats, float] | None:
     """Return a centre and a radius that hold all but wild outliers; for p = 1, in each column."""
-    sample, centre = rows[:: max(1, len(rows) // 128)], typical_row(rows)
+    sample, centre = rows[:: max(len(rows) // 128, min(len(rows) // 24, 16), 1)], typical_row(rows)
     with np.errstate(over="ignore"):
         lengths = np.sort(np.linalg.norm(sample - centre, np.inf if power == 1 else 2, axis=1))
     radius = min(3 * lengths[-1], 8 * lengths[len(lengths) * 9 // 10])

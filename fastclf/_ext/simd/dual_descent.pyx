@@ -65,15 +65,15 @@ cdef class Descent:
             at += 16
 
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
-        """Return the number of sweeps, and whether no violation is above the tolerance."""
+        """Return how many whole sweeps the work amounts to, and whether it met the tolerance."""
         cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
-        cdef Py_ssize_t n = order.shape[0], active = n, sweeps = 0, at, other, kept
+        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, at, other, kept
         cdef double recheck = 0.1
         cdef bint converged = False, complete
         self.clearance = 0.2
         with nogil:
-            while sweeps < most_sweeps and not converged:
-                sweeps, self.worst, kept, complete = sweeps + 1, 0, 0, active == n
+            while visits + active <= most_sweeps * n and not converged:
+                visits, self.worst, kept, complete = visits + max(active, 1), 0, 0, active == n
                 for at in range(active):
                     other = at + draw_below(&seed, active - at)
                     order[at], order[other] = order[other], order[at]
@@ -89,7 +89,7 @@ cdef class Descent:
                 converged = complete and self.worst <= tolerance
                 if self.worst <= max(tolerance, recheck):
                     active, recheck = n, self.worst / 30
-        return sweeps, converged
+        return min(visits // n + 1, most_sweeps) if converged else most_sweeps, converged
 
 
 cdef class TwoClassDescent(Descent):

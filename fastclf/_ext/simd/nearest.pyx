@@ -8,10 +8,11 @@ transform makes its metric a plain norm. Every row that it cannot rule out is me
 import numpy as np
 
 from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
-from libc.stdint cimport INT64_MAX, int32_t
+from libc.stdint cimport INT64_MAX, int32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
+from ..draws cimport draw_below
 from ..memory cimport allocate, clamp, pieces
 from ..pool cimport Job, thread_count
 from .rows cimport Rows
@@ -19,7 +20,7 @@ from .sparse_products cimport merged_gaps
 from .vectors cimport dot
 
 cdef enum:
-    SORTED = 24  # up to this k the best are kept in order; more are gathered and sorted in batches
+    SORTED = 24  # up to this k the best are kept in order; more are gathered and thinned in batches
 
 cdef enum Summand:
     SQUARES
@@ -171,6 +172,27 @@ cdef void sort(Entry* entries, Py_ssize_t count, Entry* spare) noexcept nogil:
     memcpy(entries + out, spare + a, (half - a) * sizeof(Entry))
 
 
+cdef void select(Entry* entries, Py_ssize_t stop, Py_ssize_t wanted) noexcept nogil:
+    # Quickselect without branches. No two entries are equal, because their rows differ.
+    cdef Py_ssize_t start = 0, edge, i
+    cdef uint64_t stream = 0
+    cdef Entry pivot, entry
+    while True:
+        i = start + draw_below(&stream, stop - start)
+        pivot, entries[i], edge = entries[i], entries[stop - 1], start
+        for i in range(start, stop - 1):
+            entry = entries[i]
+            entries[i], entries[edge] = entries[edge], entry
+            edge += before(entry, pivot)
+        entries[stop - 1], entries[edge] = entries[edge], pivot
+        if edge == wanted:
+            return
+        if edge < wanted:
+            start = edge + 1
+        else:
+            stop = edge
+
+
 cdef class Search(Job):
     """Finds the neighbours of a block of queries at a time. Subclasses supply `search`."""
 
@@ -220,6 +242,8 @@ cdef class Search(Job):
             self.search(best, count)
             for i in range(count):
                 self.settle(best + i)
+                if k > SORTED:
+                    sort(best[i].entries, best[i].count, best[i].entries + 2 * k)
                 query = best[i].query
                 for j in range(best[i].count):
                     self.distances[query, j] = best[i].entries[j].distance
@@ -266,11 +290,10 @@ cdef class Search(Job):
         return True
 
     cdef void settle(self, Best* best) noexcept nogil:
-        """Put the entries in order, and drop all but k."""
-        if self.k > SORTED:
-            sort(best.entries, best.count, best.entries + 2 * self.k)
-            if best.count >= self.k:
-                best.count, best.worst = self.k, best.entries[self.k - 1]
+        """Drop all but the best k entries."""
+        if self.k > SORTED and best.count >= self.k:
+            select(best.entries, best.count, self.k - 1)
+            best.count, best.worst = self.k, best.entries[self.k - 1]
 
     cdef double reach(self, Best* best) noexcept nogil:
         """Return a radius among placed rows beyond which nothing can be a neighbour."""

@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from ..memory cimport pieces
 from ..pool cimport Job
-from .vectors cimport DOUBLES, load, splat, store, vdouble, zip_high, zip_low
+from .vectors cimport DOUBLES, load, splat, store, transpose, vdouble
 
 cnp.import_array()
 
@@ -40,18 +40,6 @@ cdef inline void convert(
     else:
         for i in range(count):
             out[i] = (<const number*>(<const char*>first + i * step))[0]
-
-
-cdef inline void transpose(vdouble* square) noexcept nogil:
-    # Each round interleaves the first half of the vectors with the second, like a card shuffle.
-    cdef vdouble shuffled[DOUBLES]
-    cdef int i, _
-    for _ in range(1 + (DOUBLES > 2) + (DOUBLES > 4)):
-        for i in range(DOUBLES // 2):
-            shuffled[2 * i] = zip_low(square[i], square[i + DOUBLES // 2])
-            shuffled[2 * i + 1] = zip_high(square[i], square[i + DOUBLES // 2])
-        for i in range(DOUBLES):
-            square[i] = shuffled[i]
 
 
 cdef inline void rows_to_columns(

@@ -11,7 +11,8 @@ from .elementary cimport vexp, vlog1p
 from .products cimport PANEL
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, absolute, less_bits, load, maximum, minimum, splat, store, vdouble, where_less,
+    DOUBLES, absolute, less_bits, load, maximum, minimum, splat, store, transpose, vdouble,
+    where_less,
 )
 
 cnp.import_array()
@@ -130,6 +131,17 @@ cdef class Scoring(Job):
         else:
             normalise(scores, classes, width, top, best, self.output == LOG_SOFTMAX)
         cdef double* out = <double*>self.out + start * (classes - first)
+        cdef vdouble square[DOUBLES]
+        cdef Py_ssize_t piece
+        if classes >= DOUBLES and count == DOUBLES and not first:
+            for piece in range(pieces(classes, DOUBLES)):
+                k = min(piece * DOUBLES, classes - DOUBLES)
+                for i in range(DOUBLES):
+                    square[i] = load(scores + (k + i) * width)
+                transpose(square)
+                for i in range(DOUBLES):
+                    store(out + i * classes + k, square[i])
+            return
         for k in range(first, classes):
             for i in range(count):
                 out[i * (classes - first) + k - first] = scores[k * width + i]

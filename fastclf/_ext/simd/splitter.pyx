@@ -206,18 +206,26 @@ cdef int try_categories(
 
 
 cdef inline int32_t draw_cut(
-    const double* levels, int32_t low, int32_t high, uint64_t* stream, double* threshold
+    const double* levels, Items items, int32_t low, int32_t high, uint64_t* stream,
+    double* threshold,
 ) noexcept nogil:
-    """Draw a threshold between two keys' values, and return the last key at or under it."""
+    """Draw a threshold between two keys' values, and return a key that parts the items as it does.
+
+    `items` may be empty if some keys that matter are not among them.
+    """
     cdef double share = draw_fraction(stream)
-    cdef int32_t middle
-    threshold[0] = levels[low] * (1 - share) + levels[high] * share
-    while high - low > 1:
-        middle = low + (high - low) // 2
-        if levels[middle] <= threshold[0]:
-            low = middle
-        else:
-            high = middle
+    cdef Py_ssize_t i, half, size = high - low
+    cdef double value = levels[low] * (1 - share) + levels[high] * share
+    threshold[0] = value
+    if 0 < items.count <= 32:  # these loads overlap, and those of a bisection cannot
+        for i in range(items.count):
+            low = max(low, items.keys[i] * (
+                (levels[items.keys[i]] <= value) & (items.keys[i] < high)
+            ))
+        return low
+    while size > 1:
+        half = size >> 1
+        low, size = low + half * (levels[low + half] <= value), size - half
     return low
 
 
@@ -237,7 +245,8 @@ cdef int try_at_random(
     cdef bint missing_left = False
     cut = high
     if lowest + 1 < <uint32_t>high:
-        cut = draw_cut(self.ranks.columns[feature].levels, lowest + 1, high, &stream, &threshold)
+        cut = draw_cut(self.ranks.columns[feature].levels, Items(keys, NULL, node.count),
+                       lowest + 1, high, &stream, &threshold)
         missing_left = draw_bits(&stream) & 1
     for i in range(node.count):
         keys[i] = cut + (not missing_left if keys[i] == MISSING else keys[i] > cut)
@@ -286,7 +295,8 @@ cdef int try_sparse(Splitter self, Span node, Py_ssize_t feature, uint64_t strea
     if self.at_random:
         for i in range(count):
             low, high = min(low, keys[i]), max(high, keys[i])
-        cut = draw_cut(self.ranks.columns[feature].levels, low, high, &stream, &threshold)
+        cut = draw_cut(self.ranks.columns[feature].levels, Items(NULL, NULL, 0), low, high, &stream,
+                       &threshold)
         for i in range(count):  # only the side without the zeros is left in the list
             if (keys[i] > cut) != (zero > cut):
                 keys[kept], self.tags[kept] = cut + (keys[i] > cut), self.tags[i]

@@ -103,3 +103,15 @@ cdef inline void add_scaled(double* y, double a, const double* x, Py_ssize_t n) 
     while j < n:
         y[j] += a * x[j]
         j += 1
+
+
+cdef inline void transpose(vdouble* square) noexcept nogil:
+    # Each round interleaves the first half of the vectors with the second, like a card shuffle.
+    cdef vdouble shuffled[DOUBLES]
+    cdef int i, _
+    for _ in range(1 + (DOUBLES > 2) + (DOUBLES > 4)):
+        for i in range(DOUBLES // 2):
+            shuffled[2 * i] = zip_low(square[i], square[i + DOUBLES // 2])
+            shuffled[2 * i + 1] = zip_high(square[i], square[i + DOUBLES // 2])
+        for i in range(DOUBLES):
+            square[i] = shuffled[i]

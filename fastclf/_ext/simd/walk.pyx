@@ -109,12 +109,12 @@ cdef class Walk(Job):
         work.open_rows = <int32_t*>(work.stops + most)
         work.keys = <uint32_t*>(work.open_rows + most)
         try:
+            for i in range(rows * (self.trees.used.shape[0] + 1) if self.X.sparse else 0):
+                work.keys[i] = key_of(0)
             if self.by_tree:
                 self.convert(&work, start, count)
                 self.tree_by_tree(&work, start, count)
             else:
-                for i in range(self.trees.used.shape[0] + 1 if self.X.sparse else 0):
-                    work.keys[i] = key_of(0)
                 for i in range(start, start + count):
                     self.convert(&work, i, 1)
                     self.all_trees(&work, i)
@@ -123,11 +123,14 @@ cdef class Walk(Job):
         return 0
 
     cdef void convert(self, Work* work, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t at, half = 1 << self.trees.shift - 1
+        cdef Py_ssize_t i, at, half = 1 << self.trees.shift - 1
         work.width, work.doubled = self.trees.used.shape[0] + 1, False
         if self.X.sparse:
-            for at in range(self.X.indptr[start], self.X.indptr[start + 1]):
-                work.keys[self.trees.column_of[self.X.indices[at]]] = key_of(self.X.values[at])
+            for i in range(count):
+                for at in range(self.X.indptr[start + i], self.X.indptr[start + i + 1]):
+                    work.keys[i * work.width + self.trees.column_of[self.X.indices[at]]] = key_of(
+                        self.X.values[at]
+                    )
         elif self.write_keys(work, start, count, work.keys, 0):
             work.width, work.doubled = work.width + half, True
             self.write_keys(work, start, count, work.keys, 0)
@@ -327,13 +330,15 @@ def walk(Layout trees, X, Output output, cnp.ndarray skipped=None):
         1 if output == BEST_CLASS else 2, shape,
         cnp.NPY_DOUBLE if output == MEAN_SHARES else cnp.NPY_INTP, 0,
     )
-    job.out, job.by_tree = result.data, not job.X.sparse and n >= FEW_ROWS
+    job.out, job.by_tree = result.data, n >= FEW_ROWS and (
+        not job.X.sparse or (trees.n_trees < GROUP and trees.used.shape[0] < 4096)
+    )
     if skipped is not None:
         job.skipped = <const uint8_t*>skipped.data
     # Large blocks read each tree less often, but their rows and sums have to stay in cache.
     job.block = clamp((1 << 19) // (4 * trees.used.shape[0] + 8 * trees.n_classes + 32), 32, 8192)
     n_blocks = pieces(n, job.block if job.by_tree else 256)
-    if n * trees.n_trees > 4000:
+    if n * (trees.n_trees + job.X.entries_per_row() // 16) > 4000:
         n_blocks = pieces(n_blocks, thread_count()) * thread_count()
     job.block = pieces(n, n_blocks)
     with nogil:
