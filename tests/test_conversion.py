@@ -118,3 +118,41 @@ def test_onnx_takes_a_pipeline_on_a_frame():
     model = make_pipeline(columns, fastclf.LogisticRegression()).fit(frame, y)
     _, proba = run_onnx(to_onnx(model, frame), {name: frame[[name]].to_numpy() for name in frame})
     assert_allclose(proba, model.predict_proba(frame), atol=1e-5)
+
+
+def test_onnx_tells_apart_trees_that_differ_only_in_where_nan_goes():
+    random = np.random.default_rng(0)
+    X = random.integers(0, 2, (60, 1)).astype(np.float32)
+    X[::4] = np.nan
+    model = fastclf.RandomForestClassifier(20, max_depth=1, random_state=0)
+    model.fit(X, random.integers(0, 2, 60))
+    assert_allclose(run_onnx(to_onnx(model, X), {"X": X})[1], model.predict_proba(X), atol=1e-6)
+
+
+def test_onnx_refuses_a_graph_that_would_answer_differently():
+    X, y = table()
+    stamped = np.column_stack([X, 1.7e9 + 20 * y])
+    for model, rows, labels, reason in [
+        (fastclf.LogisticRegression(), stamped, y, "answers differently"),
+        (fastclf.KNeighborsClassifier(weights="distance"), X, y, "weighted"),
+        (fastclf.DecisionTreeClassifier(), X, np.column_stack([y, y]), "several outputs"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            to_onnx(model.fit(rows, labels), rows)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_a_linear_svc_on_timestamps_survives_export(classes, form):
+    X, y = table(classes)
+    X = form(np.column_stack([X, 1.7e9 + 3e7 * np.random.default_rng(0).random(len(X))]))
+    model = fastclf.SVC(kernel="linear").fit(X, y)
+    assert_same_model(model, to_sklearn(model), X)
+    assert_same_model(model, from_sklearn(to_sklearn(model)), X)
+
+
+def test_onnx_takes_multiclass_liblinear():
+    X, y = table(3)
+    model = fastclf.LogisticRegression(solver="liblinear").fit(X, y)
+    _, proba = run_onnx(to_onnx(model, X), {"X": X.astype(np.float32)})
+    assert_allclose(proba, model.predict_proba(X), atol=1e-5)

@@ -38,6 +38,10 @@ def _linear(source: Any, target: Any) -> None:
         if against_rest if len(source.classes_) > 2 else scheme == "multinomial":
             raise InexpressibleError(f"fastclf has no model like this multi_class={scheme!r} one.")
     copy_attributes(source, target, "coef_", "intercept_", "n_iter_")
+    if getattr(target, "solver", None) == "liblinear" and len(source.classes_) > 2:
+        target.solver = (
+            "lbfgs"  # to scikit-learn and skl2onnx, liblinear means one against the rest
+        )
 
 
 def _export_bayes(source: Any, target: Any) -> None:
@@ -98,7 +102,10 @@ def _export_svm(source: Any, target: Any) -> None:
         sparse.issparse(source.support_vectors_),
         keywords.get("gamma", 0.0),
     )
-    target._dual_coef_, target._intercept_ = sign * source.dual_coef_, sign * source.intercept_
+    target._n_support, target._num_iter = source.n_support_.copy(), source.n_iter_.copy()
+    if kernel == "linear" and _duals_cancel(source):
+        store_planes(target, source._coef)
+    target._dual_coef_, target._intercept_ = sign * target.dual_coef_, sign * source.intercept_
     if target._sparse:  # LIBSVM reads the stored values as a dense table
         table = target._dual_coef_.toarray()
         target._dual_coef_ = sparse.csr_matrix(np.ones_like(table))
@@ -110,13 +117,33 @@ def _export_svm(source: Any, target: Any) -> None:
                 name,
                 getattr(target.support_vectors_, name).astype(np.int32),
             )
-    target._n_support, target._num_iter = source.n_support_.copy(), source.n_iter_.copy()
     target._probA, target._probB = source.probA_.copy(), source.probB_.copy()
     target._effective_probability = bool(len(source.probA_))
     target._BaseLibSVM__Xfit = copy.deepcopy(source._training_set)
 
 
+def _duals_cancel(svm: Any) -> bool:
+    """Say whether rounding spoils a decision that is summed over the support vectors."""
+    largest = abs(svm.support_vectors_).max()
+    return bool(np.finfo(float).eps * abs(svm.dual_coef_).sum() * largest**2 > 1e-6)
+
+
+def store_planes(svm: Any, coef: Any) -> None:
+    """Give a LIBSVM model one support vector for each pair of classes: the pair's coefficients."""
+    n_classes = len(svm.classes_)
+    first, second = np.triu_indices(n_classes, 1)
+    vectors = np.vstack([coef, np.zeros(coef.shape[1])])  # the last class needs one too
+    duals = np.zeros((n_classes - 1, len(vectors)))
+    duals[second - 1, np.arange(len(coef))] = 1
+    form = sparse.csr_matrix if sparse.issparse(svm.support_vectors_) else np.ascontiguousarray
+    svm.support_vectors_, svm.dual_coef_ = form(vectors), form(duals)
+    svm.support_ = np.arange(len(vectors), dtype=np.int32)
+    svm._n_support = np.append(np.bincount(first), 1).astype(np.int32)
+
+
 def _import_svm(source: Any, target: Any) -> None:
+    if len(source._n_support) != len(source.classes_):
+        raise InexpressibleError("This SVM was fitted with a class that had no weight.")
     copy_attributes(source, target, *_SVM)
     target.n_support_ = source._n_support.copy()
     target.probA_, target.probB_ = source._probA.copy(), source._probB.copy()
