@@ -43,9 +43,12 @@ class Column:
         """Return the column as float64, with NaN for whatever is missing."""
         values = self.values
         try:
-            if hasattr(values, "iloc"):
+            if hasattr(values, "iloc") and values.dtype.kind not in "mM":
                 return values.to_numpy(dtype=np.float64, na_value=np.nan)
-            return np.asarray(values).astype(np.float64, casting="unsafe", copy=False)
+            values = np.asarray(values.values if hasattr(values, "iloc") else values)
+            if values.dtype.kind in "mM":  # in one unit, whichever the column has
+                return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "us")
+            return values.astype(np.float64, casting="unsafe", copy=False)
         except ValueError as error:
             raise ValueError(f"Column {self.name!r} must hold numbers: {error}") from None
 
@@ -75,7 +78,10 @@ class Column:
             raise TypeError(
                 f"Column {self.name!r}: each argument must be a string or a number."
             ) from None
-        return values[firsts].tolist(), numbers
+        distinct = values[firsts]
+        if values.dtype.kind in "mM":  # nanoseconds would come out as bare integers
+            distinct = distinct.astype(f"{values.dtype.kind}8[us]")
+        return distinct.tolist(), numbers
 
 
 def _is_missing(value: Any) -> bool:

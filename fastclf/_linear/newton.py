@@ -65,6 +65,7 @@ def minimise(
     if not isfinite(value):
         raise FloatingPointError("The objective is not finite.")
     accuracy, creeping = 0.1, 0
+    endless: Outcome = "unbounded" if floor else "stalled"  # only an unpenalised fit has a floor
     for n_iter in range(1, max_iter + 1):
         advance(1)
         step = objective.newton_step(gradient, accuracy)
@@ -75,7 +76,7 @@ def minimise(
         # leaves 1/e of its slope. That ends when the row stops counting, or never.
         small = decrement <= max(tol * tol, 1e-22) * size
         if (small and not creeping) or decrement <= 1e-22 * size:
-            outcome: Outcome = "unbounded" if creeping > 8 else "optimal"
+            outcome: Outcome = endless if creeping > 8 else "optimal"
             return Solution(plus(theta, -1, step), n_iter, outcome)
 
         moved = plus(theta, -1, step)
@@ -84,7 +85,7 @@ def minimise(
         unclear = decrement <= ROUNDING * size
         if not (slope_left > -0.5 and (new_value < value or unclear)):
             if unclear:
-                return Solution(theta, n_iter, "unbounded" if creeping > 8 else "optimal")
+                return Solution(theta, n_iter, endless if creeping > 8 else "optimal")
             objective.disappointed()
             full_step = plus(moved, -1, theta)
             length = line_minimum(objective.line(theta, full_step), value, -decrement)
@@ -101,7 +102,7 @@ def minimise(
         # Ask for more as the optimum nears, but not for more than the tolerance can use.
         distance = decrement / size * accuracy
         accuracy = min(0.1, max(distance**0.5, 0.1 * tol * tol / distance, 1e-4))
-    return Solution(theta, max_iter, "unbounded" if creeping > 30 else "out of iterations")
+    return Solution(theta, max_iter, endless if creeping > 30 else "out of iterations")
 
 
 def line_minimum(line: Line, value: float, slope: float) -> float:

@@ -175,7 +175,7 @@ class Forest(TreeModel):
     @property
     def estimators_(self) -> list[DecisionTreeClassifier]:
         """The trees. To change them, assign a list; editing this one in place has no effect."""
-        return self._estimators
+        return list(self._estimators)
 
     @estimators_.setter
     def estimators_(self, estimators: Sequence[DecisionTreeClassifier]) -> None:
@@ -184,6 +184,7 @@ class Forest(TreeModel):
             isinstance(tree, DecisionTreeClassifier)
             and (tree.n_features_in_, tree._class_counts()) == shape
             and _same(tree.categories_, self.categories_)
+            and _same(tree._integer_levels, self._integer_levels)
             for tree in estimators
         ):
             raise ValueError(
@@ -302,6 +303,9 @@ class Forest(TreeModel):
                     f"warm_start needs data like the earlier trees', but {name.strip('_')} changed "
                     f"from {before[name]} to {getattr(self, name)}."
                 )
+        for name, parameter in (("_entropy", "criterion"), ("_directions", "monotonic_cst")):
+            if not _same(before[name], getattr(self, name)):
+                raise ValueError(f"{parameter} cannot change between warm_start fits.")
         n_trees = len(before["_seeds"])
         if self.n_estimators < n_trees:
             raise ValueError(

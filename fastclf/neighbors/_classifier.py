@@ -247,6 +247,7 @@ class KNeighborsClassifier(Classifier):
 
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
         metric, params = self.metric, dict(self.metric_params or {})
+        params |= {name: v.copy() for name, v in params.items() if isinstance(v, np.ndarray | list)}
         if metric not in ("minkowski", "p"):
             return metric, params
         if "p" in params and self.p not in (None, params["p"]):

@@ -87,6 +87,7 @@ class DualProblem:
             if near is not None:
                 beta, slope = self._resume(near, weights > 0)
         else:
+            weights = weights / weights[weights > 0].mean()  # only their ratios matter
             caps = signs * weights
             beta, slope = (
                 self._nu_start(weights, settings.nu, settings.caps_nu or near is not None),
