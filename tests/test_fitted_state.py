@@ -48,3 +48,14 @@ def test_dates_beside_categories_mean_the_same_in_any_unit():
     assert_array_equal(model.predict(frame.astype({"day": "datetime64[s]"})), y)
     by_day = fastclf.ID3Classifier().fit(days.to_numpy()[:, None], y)
     assert_array_equal(by_day.predict(days.to_numpy("datetime64[s]")[:, None]), y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model", [fastclf.LinearSVC(), fastclf.LogisticRegression(solver="liblinear")], ids=repr
+)
+def test_a_penalised_intercept_does_not_hide_the_gap_between_two_timestamps(model):
+    random = np.random.default_rng(0)
+    y, start = random.integers(0, 2, 600), 1.7e9 + 3e7 * random.random(600)
+    X = np.column_stack([start, start + 60 * random.random(600) + 60 * y, random.random(600) < 0.9])
+    assert model.fit(X, y).score(X, y) > 0.85

@@ -42,14 +42,14 @@ FORMS = [np.array, np.asfortranarray, lambda X: np.repeat(X, 2, 1)[:, ::2], spar
     around(2, 8, 16, 32, 64, 128, 256),
     around(2, 4, 8, 16, 24, 32, 64),
     st.sampled_from([2, 3, 8, 9, 17]),
-    st.sampled_from(["plain", "plain", "scaled", "spiked", "constant"]),
+    st.sampled_from(["plain", "plain", "scaled", "with_outlier", "constant"]),
 )
 def test_any_shape_values_and_parameters_give_a_sound_answer(model, seed, n, d, classes, kind):
     rng = np.random.default_rng(seed)
     X, y = rng.integers(4, size=(n, d)) * rng.choice([1, 0.37]), rng.integers(classes, size=n)
     if kind == "scaled":
         X = X / 4 * rng.choice(EXTREMES, d if seed % 2 else 1)
-    elif kind == "spiked":
+    elif kind == "with_outlier":
         X.flat[rng.integers(X.size, size=3)] = rng.choice(EXTREMES, 3) * rng.choice([1, 1, -1])
     elif kind == "constant":
         X[:] = rng.choice(EXTREMES)

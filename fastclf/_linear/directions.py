@@ -14,6 +14,9 @@ from .data_term import DataTerm
 Solve = Callable[[Floats], Floats]
 
 LARGEST_FACTOR = 3000
+#: At this accuracy even an exact factor only preconditions. Forming a Hessian squares the columns'
+#: condition number, and products that go through the data keep the digits which that loses.
+REFINED = 1e-8
 #: In multiply-adds, what a call from Python costs beside its arithmetic.
 _CALL_COST = 300_000
 #: With this many rows for each parameter, a sampled Hessian is good to a few per cent.
@@ -77,7 +80,7 @@ class Directions:
         if self._solve is None or self._cost <= 6 or self._spent >= self._cost:
             self._solve, trusted = self._approximate()
             self._spent = 0
-            if trusted:
+            if trusted and accuracy > REFINED:
                 self._spent = int(self._cost) + 1
                 return self._solve(gradient)
         hessian_times = partial(self._data.hessian_times, ridge=self._ridge)

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from .._ext.simd.long_vectors import inner, plus
 from .._typing import Floats
 from .data_term import Line
-from .directions import Directions
+from .directions import REFINED, Directions
 
 Outcome = Literal["optimal", "out of iterations", "stalled", "unbounded"]
 
@@ -102,6 +102,8 @@ def minimise(
         # Ask for more as the optimum nears, but not for more than the tolerance can use.
         distance = decrement / size * accuracy
         accuracy = min(0.1, max(distance**0.5, 0.1 * tol * tol / distance, 1e-4))
+        if creeping > 2:  # perhaps along a direction too flat for the Hessian's factor to resolve
+            accuracy = REFINED
     return Solution(theta, max_iter, endless if creeping > 30 else "out of iterations")
 
 

@@ -107,6 +107,7 @@ class DualProblem:
             solver, converged = self._optimise(settings.tol * max(margin, 1e-3))
         positive, negative = solver.levels()
         margin, middle = max((negative - positive) / 2, solver.gap), (positive + negative) / 2
+        converged = converged and margin > solver.gap  # or the solution is mostly its own error
         if not margin > 0:
             raise ValueError(f"With nu={settings.nu} the classes have no margin. Use a larger nu.")
         return Machine(

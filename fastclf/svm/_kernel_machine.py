@@ -355,6 +355,8 @@ class KernelMachine(Classifier, ABC):
                 if self.max_iter >= 0
                 else "The solver stopped short of tol: the kernel matrix is too ill-conditioned."
             )
+            if hasattr(self, "nu"):
+                cause += " Too small a nu, which leaves no margin, also does this."
             warnings.warn(f"{cause} Consider scaling X.", ConvergenceWarning, stacklevel=4)
         # With two classes, the attributes favour the second.
         sign = -1 if len(self.classes_) == 2 else 1
