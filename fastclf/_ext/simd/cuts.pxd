@@ -1,8 +1,6 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from .vectors cimport DOUBLES, append_ints, append_longs, count_bits, vint, vlong
-
 # A row's label above its weight, in one word. Weights are whole numbers whose total fits their
 # bits, so sums are exact in any order and no variant can rank two cuts differently. Adding whole
 # tags adds their weights, and leaves junk above.
@@ -24,17 +22,6 @@ cdef inline Py_ssize_t label_of(Tag tag) noexcept nogil:
 
 cdef inline Tag make_tag(Tag label, int64_t weight) noexcept nogil:
     return label << WEIGHT_BITS | weight
-
-
-cdef inline int append_tagged(
-    int32_t* numbers_out, Tag* tags_out, vint numbers, const Tag* tags, unsigned lanes
-) noexcept nogil:
-    # Copies the chosen lanes of a vector of numbers, and their tags. Returns how many there were.
-    cdef unsigned first = lanes & ((1 << DOUBLES) - 1)
-    append_ints(numbers_out, numbers, lanes)
-    append_longs(tags_out, (<const vlong*>tags)[0], first)
-    append_longs(tags_out + count_bits(first), (<const vlong*>tags)[1], lanes >> DOUBLES)
-    return count_bits(lanes)
 
 
 cdef struct Items:

@@ -19,7 +19,8 @@ from libc.stdlib cimport free
 from ..memory cimport allocate, clamp, pieces, reallocate, round_up, zeros
 from .elementary cimport vlog
 from .vectors cimport (
-    DOUBLES, FLOATS, bits_of, from_bits, lane_max, lane_max_int, lane_numbers_int, last_lane,
+    DOUBLES, FLOATS, append_ints, bits_of, count_bits, from_bits,
+    lane_max, lane_max_int, lane_numbers_int, last_lane,
     leading_zeros, less_bits, less_bits_int, load, lowest_bit, maximum, maximum_int, minimum,
     minimum_int, plus_one_where_less, running_sum, shift_down_int, splat, splat_int, splat_long,
     store, upper_halves, vdouble, vint, vlong, where_less,
@@ -414,9 +415,10 @@ cdef int open_bins(
 ) except -1 nogil:
     """Search the rows of each short run of bins that could hold a better cut."""
     cdef Level* level = &node.levels[depth]
-    cdef Py_ssize_t first = 0, last, b, v, count
+    cdef Py_ssize_t first = 0, last, b, i, v, count
     cdef int32_t below, above
-    cdef vint keys
+    cdef vint keys, places
+    cdef unsigned lanes
     if level.room < items.count:
         level.room = 0
         reallocate(<void**>&level.keys, items.count + PADDING, sizeof(int32_t))
@@ -433,12 +435,15 @@ cdef int open_bins(
             last = b if edges.score[b] > bar(node) else last
         below, count = low + (first << shift) - 1, 0
         above = min(low + (<int64_t>(last + 1) << shift), INT32_MAX)
+        places = lane_numbers_int()
         for v in range(pieces(items.count, FLOATS)):
             keys = (<const vint*>items.keys)[v]
-            count += append_tagged(
-                inside.keys + count, <Tag*>inside.tags + count, keys, items.tags + v * FLOATS,
-                less_bits_int(splat_int(below), keys) & less_bits_int(keys, splat_int(above)),
-            )
+            lanes = less_bits_int(splat_int(below), keys) & less_bits_int(keys, splat_int(above))
+            append_ints(inside.keys + count, places, lanes)
+            count, places = count + count_bits(lanes), places + splat_int(FLOATS)
+        for i in range(count):
+            (<Tag*>inside.tags)[i] = items.tags[inside.keys[i]]
+            inside.keys[i] = items.keys[inside.keys[i]]
         inside.count = count
         if count > 1:
             refine(node, inside, edges.left + first, edges.step, False, depth + 1)

@@ -8,12 +8,13 @@ from libc.stdlib cimport qsort
 from ..memory cimport allocate, pieces
 from ..ranks cimport MISSING, Ranks
 from ..tree_format cimport Kind
-from .cuts cimport Tag, append_tagged
+from .cuts cimport Tag
 from .rows cimport Rows
 from .splitter cimport Choice, Span, Splitter
 from .vectors cimport (
-    FLOATS, count_bits, lane_max_int, less_bits_int, lowest_bit, maximum_int, minimum_int,
-    plus_one_where_less, prefetch, splat_int, vint,
+    APPEND_SPILL, DOUBLES, FLOATS, append_ints, append_longs, count_bits, lane_max_int,
+    less_bits_int, lowest_bit, maximum_int, minimum_int, plus_one_where_less, prefetch, splat_int,
+    vint, vlong,
 )
 
 cdef enum:
@@ -46,14 +47,7 @@ cdef int divide(
         n_left += count_bits(less_bits_int(these, splat_int(cut + 1)))
         below = maximum_int(below, these & goes_left)
         above = minimum_int(above, these | goes_left & splat_int(INT32_MAX))
-    cdef Py_ssize_t left = 0, right = n_left
-    cdef unsigned lanes, real
-    for v in range(n_vectors):
-        lanes = less_bits_int((<const vint*>keys)[v], splat_int(cut + 1))
-        these, i = (<const vint*>node.rows)[v], v * FLOATS
-        real = (1U << min(<Py_ssize_t>FLOATS, node.count - i)) - 1
-        left += append_tagged(rows + left, tags + left, these, node.tags + i, lanes)
-        right += append_tagged(rows + right, tags + right, these, node.tags + i, real & ~lanes)
+    partition(node, keys, cut, n_left, rows, tags)
 
     # A node that met no missing value sends them the way that most rows went.
     rule[0] = Rule(choice.feature, Kind.NARROW,
@@ -64,6 +58,38 @@ cdef int divide(
     rule.below = neighbour(splitter, node, rule.feature, lane_max_int(below))
     rule.above = neighbour(splitter, node, rule.feature, -lane_max_int(-above))
     return 0
+
+
+cdef inline int append_tagged(
+    int32_t* numbers_out, Tag* tags_out, vint numbers, const Tag* tags, unsigned lanes
+) noexcept nogil:
+    # Copies the chosen lanes of a vector of numbers, and their tags. Returns how many there were.
+    cdef unsigned first = lanes & ((1 << DOUBLES) - 1)
+    append_ints(numbers_out, numbers, lanes)
+    append_longs(tags_out, (<const vlong*>tags)[0], first)
+    append_longs(tags_out + count_bits(first), (<const vlong*>tags)[1], lanes >> DOUBLES)
+    return count_bits(lanes)
+
+
+cdef inline void partition(
+    Span node, const int32_t* keys, int32_t cut, Py_ssize_t n_left, int32_t* rows, Tag* tags
+) noexcept nogil:
+    # Vectors go first, for as long as their junk lands on places that are still to be filled.
+    cdef Py_ssize_t i = 0, left = 0, right = n_left, place, leftward
+    cdef unsigned lanes, real
+    cdef vint these
+    while i < node.count and max(left - n_left, right - node.count) + APPEND_SPILL <= 0:
+        lanes = less_bits_int((<const vint*>(keys + i))[0], splat_int(cut + 1))
+        these = (<const vint*>(node.rows + i))[0]
+        real = (1U << min(<Py_ssize_t>FLOATS, node.count - i)) - 1
+        left += append_tagged(rows + left, tags + left, these, node.tags + i, lanes)
+        right += append_tagged(rows + right, tags + right, these, node.tags + i, real & ~lanes)
+        i += FLOATS
+    while i < node.count:
+        leftward = keys[i] <= cut
+        place = right ^ (left ^ right) & -leftward
+        rows[place], tags[place] = node.rows[i], node.tags[i]
+        i, left, right = i + 1, left + leftward, right + 1 - leftward
 
 
 cdef inline int32_t neighbour(

@@ -220,9 +220,11 @@ INLINE double lane_max(vdouble a) { return a[0] > a[1] ? a[0] : a[1]; }
 #endif
 #endif
 
-/* append_ints and append_longs write the lanes whose bits are set side by side, and nothing
- * after them. Bits beyond the vector's lanes must be clear. */
+/* append_ints and append_longs write the lanes whose bits are set side by side. Bits beyond the
+ * vector's lanes must be clear. Where masked stores are slow, junk may follow, up to APPEND_SPILL
+ * lanes from `out`. */
 #if defined(__AVX512F__)
+enum { APPEND_SPILL = 0 };
 INLINE void append_ints(int32_t *out, vint a, unsigned bits) {
     _mm512_mask_storeu_epi32(out, _pext_u32(bits, bits),
                              _mm512_mask_compress_epi32((__m512i)a, bits, (__m512i)a));
@@ -232,20 +234,33 @@ INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) {
                              _mm512_mask_compress_epi64((__m512i)a, bits, (__m512i)a));
 }
 #elif defined(__AVX2__)
+enum { APPEND_SPILL = FLOATS };
+/* SET_BITS(b) lists the places of a byte's set bits, one to a byte. */
+#define PLACE(b, i) ((uint64_t)((b) >> i & 1) * i << 8 * __builtin_popcount((b) & ((1 << i) - 1)))
+#define SET_BITS(b) (PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | \
+                     PLACE(b, 6) | PLACE(b, 7))
+#define SET_PAIRS(b) SET_BITS(3 * (((b) & 1) | ((b) & 2) << 1 | ((b) & 4) << 2 | ((b) & 8) << 3))
+#define EACH_4(f, b) f(b), f(b + 1), f(b + 2), f(b + 3)
+#define EACH_16(f, b) EACH_4(f, b), EACH_4(f, b + 4), EACH_4(f, b + 8), EACH_4(f, b + 12)
+#define EACH_64(f, b) EACH_16(f, b), EACH_16(f, b + 16), EACH_16(f, b + 32), EACH_16(f, b + 48)
+INLINE void store_lanes(void *out, __m256i a, const uint64_t *lanes) {
+    __m256i chosen = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)lanes));
+    _mm256_storeu_si256((__m256i *)out, _mm256_permutevar8x32_epi32(a, chosen));
+}
 INLINE void append_ints(int32_t *out, vint a, unsigned bits) {
-    uint64_t bytes = _pdep_u64(bits, 0x0101010101010101) * 255;
-    __m256i lanes = _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(_pext_u64(0x8786858483828180, bytes)));
-    _mm256_maskstore_epi32(out, lanes, _mm256_permutevar8x32_epi32((__m256i)a, lanes));
+    static const uint64_t lanes[] = {EACH_64(SET_BITS, 0), EACH_64(SET_BITS, 64),
+                                     EACH_64(SET_BITS, 128), EACH_64(SET_BITS, 192)};
+    store_lanes(out, (__m256i)a, lanes + bits);
 }
 INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) {
-    append_ints((int32_t *)out, (vint)a, _pdep_u32(bits, 0x55) * 3);
+    static const uint64_t lanes[] = {EACH_16(SET_PAIRS, 0)};
+    store_lanes(out, (__m256i)a, lanes + bits);
 }
 #else
-#define APPEND(type, lanes) \
-    type spare; \
-    for (int i = 0; i < lanes; out += bits >> i++ & 1) *(bits >> i ? out : &spare) = a[i]
-INLINE void append_ints(int32_t *out, vint a, unsigned bits) { APPEND(int32_t, FLOATS); }
-INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) { APPEND(uint64_t, DOUBLES); }
+enum { APPEND_SPILL = FLOATS };
+#define APPEND(lanes) for (int i = 0; i < lanes; out += bits >> i++ & 1) *out = a[i]
+INLINE void append_ints(int32_t *out, vint a, unsigned bits) { APPEND(FLOATS); }
+INLINE void append_longs(uint64_t *out, vlong a, unsigned bits) { APPEND(DOUBLES); }
 #endif
 
 /* 2**(i / EXP_STEPS) for the i in each lane's low bits. Only AVX-512 looks a table up quickly. */

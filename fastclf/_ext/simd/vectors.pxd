@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 cdef extern from "simd.h" nogil:
     enum:
+        APPEND_SPILL
         DOUBLES
         FLOATS
         TILE_ROWS
