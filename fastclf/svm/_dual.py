@@ -12,6 +12,7 @@ import numpy as np
 from .._ext.simd.kernel_rows import KernelRows
 from .._ext.simd.long_vectors import inner
 from .._ext.simd.smo import DualSolver
+from .._pairwise.order import scattered
 from .._typing import Array, Floats
 from ._kernel_source import Subset
 
@@ -19,6 +20,8 @@ _EVERYTHING = slice(None)
 _ROUNDS_BETWEEN_CHECKS = 8
 #: Shrink once no more than this share of the rows is still in play.
 _SHRINK_AT = 0.8
+#: From this many rows, one in _PILOT_SHARE is solved first, with its cap times _PILOT_BOOST.
+_PILOT_FROM, _PILOT_SHARE, _PILOT_BOOST = 2000, 8, 2
 
 
 class InseparableError(ValueError):
@@ -96,6 +99,8 @@ class DualProblem:
             _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta, slope)
         self._state = beta, slope, np.minimum(caps, 0), np.maximum(caps, 0)
         self._steps, self._scale = 0, 0.0
+        if near is None and settings.nu is None and self._deserves_pilot():
+            self._start_from_pilot()
         solver, converged = self._optimise(settings.tol)
         if settings.nu is None:
             (intercept,) = solver.levels()
@@ -113,6 +118,48 @@ class DualProblem:
         return Machine(
             beta / margin, middle / margin, (middle - slope) / margin, self._steps, converged
         )
+
+    def _deserves_pilot(self) -> bool:
+        settings, kernel = self._settings, self._kernel
+        large = isinstance(kernel, Subset) and len(self.signs) >= _PILOT_FROM
+        return large and settings.shrinking and not settings.user_limit and not self._exact
+
+    def _start_from_pilot(self) -> None:
+        """Guess from a sample which multipliers end at their caps, and solve for the doubtful ones.
+
+        From nothing, most multipliers would move twice or more, each time at a pass over all rows.
+        """
+        signs, state, n = self.signs, self._state, len(self.signs)
+        beta, slope, low, high = state
+        pilot, caps = np.zeros(n), high - low
+        self._state = pilot, signs.copy(), low * _PILOT_BOOST, high * _PILOT_BOOST
+        self._descend(np.sort(scattered(np.arange(n, dtype=np.int32))[: n // _PILOT_SHARE]), 0.3)
+        self._state, sizes = state, np.abs(pilot)
+        if np.median(sizes[sizes > 0] / caps[sizes > 0] if sizes.any() else 0) < _PILOT_BOOST * 0.99:
+            return  # most are free, and those cannot be guessed
+
+        guess, doubtful = signs.copy(), np.zeros(n, bool)
+        _subtract(self._rows(_EVERYTHING, _EVERYTHING), pilot, guess)
+        sides = np.split(np.arange(n), [self._n_first])
+        total = 0.9 * sizes.sum() / 2 * _PILOT_SHARE / _PILOT_BOOST  # more rows need fewer each
+        total = min(total, *(caps[side].sum() for side in sides))
+        for side in sides:
+            worst_first = side[np.argsort(-signs[side] * guess[side])]
+            beta[worst_first] = signs[side] * _fill(caps[worst_first], total)
+            edge = np.flatnonzero(beta[worst_first])[-1]
+            doubtful[worst_first[edge * 2 // 3 : 2 * edge + 1]] = True
+
+        part, rest = np.flatnonzero(doubtful), np.flatnonzero(~doubtful)
+        slope[part] = self._slopes(part)
+        self._descend(part, 0.2)
+        slope[rest] = self._slopes(rest)
+
+    def _slopes(self, rows: Array) -> Floats:
+        """Return these rows' slopes, worked out afresh."""
+        slopes = self.signs[rows] * (self._settings.nu is None)
+        if len(rows):
+            _subtract(self._rows(_EVERYTHING, rows), self._state[0], slopes)
+        return slopes
 
     def _rows(self, among: Array | slice, against: Array | slice) -> KernelRows:
         kernel = self._kernel
@@ -139,25 +186,20 @@ class DualProblem:
                     f"specified nu is infeasible: nu={nu} is more than twice the smaller class's "
                     f"share of a pair, {caps.sum() / weights.sum():.4g}."
                 )
-            start = np.clip(share - (np.cumsum(caps) - caps), 0, caps)
-            dust = 1e-13 * share  # must not pass for a free support vector
-            parts.append(np.where(start < dust, 0, np.where(caps - start < dust, caps, start)))
+            parts.append(_fill(caps, share))
         return np.concatenate(parts) * self.signs
 
     def _optimise(self, tol: float) -> tuple[DualSolver, bool]:
         """Solve to the tolerance in float64, however the slopes were kept along the way."""
-        kernel, (beta, slope, _, _) = self._kernel, self._state
+        kernel, slope = self._kernel, self._state[1]
         if not isinstance(kernel, Subset) or kernel.rough is None or np.inf == self._settings.C:
             return self._descend(_EVERYTHING, tol)
         self._exact = False
         solver, _ = self._descend(_EVERYTHING, 0.95 * tol)
         self._exact, errors = True, kernel.error_bounds()
-        targets = self.signs * (self._settings.nu is None)
         # A row that its bound cannot bring into play has no say in the optimum.
         while len(doubtful := np.flatnonzero(solver.in_play(errors + tol) & (errors > 0))):
-            exact = targets[doubtful]
-            _subtract(self._rows(_EVERYTHING, doubtful), beta, exact)
-            slope[doubtful], errors[doubtful] = exact, 0
+            slope[doubtful], errors[doubtful] = self._slopes(doubtful), 0
             solver.iterate(tol, 0, 0)
             if solver.gap >= tol and not solver.in_play(errors + tol)[errors > 0].any():
                 solver, _ = self._descend(_EVERYTHING, tol)
@@ -220,6 +262,13 @@ class DualProblem:
                 raise InseparableError
             beta *= total / square
             slope[:] = self.signs - (self.signs - slope) * (total / square)
+
+
+def _fill(caps: Floats, total: float) -> Floats:
+    """Return multipliers with this total, the first of them at their caps."""
+    filled = np.clip(total - (np.cumsum(caps) - caps), 0, caps)
+    dust = 1e-13 * total  # must not pass for a free support vector
+    return np.where(filled < dust, 0, np.where(caps - filled < dust, caps, filled))
 
 
 def _subtract(rows: KernelRows, change: Floats, slope: Floats) -> None:

@@ -16,7 +16,7 @@ from .._typing import Array, Codes, Floats, Matrix
 _LARGE_PAIR = 4000
 _LARGEST_WORKING_SET = 320
 #: With fewer rows than this, checking float32 sums costs more than they save.
-ROUGH_FROM = 2000
+ROUGH_FROM = 700
 
 
 class Subset:

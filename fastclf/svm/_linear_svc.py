@@ -189,8 +189,8 @@ class LinearSVC(LinearClassifier):
             sweeps = 300 if wide or design.n < 2000 else 0
         if sweeps:
             rows = without_repeats(X)
-            norms = squared_norms(rows) + design.intercept**2
-            if not np.isfinite(norms).all():
+            norms = squared_norms(rows)
+            if not np.isfinite(norms + design.intercept**2).all():
                 raise FloatingPointError
             seed = 0 if self.random_state is None else draw_seed(self.random_state)
 

@@ -147,15 +147,18 @@ cdef int refine(
     CutSearch node, Items items, const double* before, Py_ssize_t before_step, bint open_ended,
     int depth,
 ) except -1 nogil:
-    # Two classes are common enough to deserve loops of known length.
-    if node.n_planes == 2 and not node.direction:
-        return refine_planes(node, True, items, before, before_step, open_ended, depth)
-    return refine_planes(node, False, items, before, before_step, open_ended, depth)
+    # Two classes and Gini are common enough to deserve loops of their own.
+    if node.n_planes > 2 or node.direction:
+        return refine_planes(node, False, node.entropy, items, before, before_step, open_ended,
+                             depth)
+    if node.entropy:
+        return refine_planes(node, True, True, items, before, before_step, open_ended, depth)
+    return refine_planes(node, True, False, items, before, before_step, open_ended, depth)
 
 
 cdef inline int refine_planes(
-    CutSearch node, bint binary, Items items, const double* before, Py_ssize_t before_step,
-    bint open_ended, int depth,
+    CutSearch node, bint binary, bint entropy, Items items, const double* before,
+    Py_ssize_t before_step, bint open_ended, int depth,
 ) except -1 nogil:
     cdef int32_t places[FEW + PADDING]
     cdef Py_ssize_t n = items.count, planes = 2 if binary else node.n_planes, bins, edge
@@ -193,9 +196,11 @@ cdef inline int refine_planes(
         histogram(node, binary, Items(&places[0], items.tags, n), 0, 0, 1, &edges)
     else:
         histogram(node, binary, items, low, shift, copies, &edges)
-    accumulate(planes, copies, n_vectors, before, before_step, &edges)
+    if copies > 1:
+        merge_copies(<vlong*>edges.left, planes * (n_vectors + 1))
+    accumulate(planes, n_vectors, before, before_step, &edges)
 
-    cdef double top = score_edges(node, binary, n_vectors, &edges)
+    cdef double top = score_edges(node, binary, entropy, n_vectors, &edges)
     cdef int64_t key
     if top > node.best.score or (top == node.best.score and node.best.trial == node.trial):
         edge = first_at_least(edges.score, top)
@@ -204,7 +209,7 @@ cdef inline int refine_planes(
             key = last_key_before(items, places, edge) if edge else low - 1
         if top > node.best.score or key < node.best.key:  # the lowest cut wins a tie
             node.best = Cut(top, key, node.trial)
-    if shift and bound_bins(node, binary, pieces(bins, DOUBLES), &edges) > bar(node):
+    if shift and bound_bins(node, binary, entropy, pieces(bins, DOUBLES), &edges) > bar(node):
         open_bins(node, items, low, shift, bins, &edges, depth)
     return low != high
 
@@ -228,13 +233,16 @@ cdef inline void key_range(Items items, int32_t* low, int32_t* high) noexcept no
 
 
 cdef inline void count_smaller(Items items, int32_t* places) noexcept nogil:
+    # Two vectors at a time, to share each broadcast. The second may lie in the padding.
     cdef Py_ssize_t i, v
-    cdef vint mine, smaller
-    for v in range(pieces(items.count, FLOATS)):
-        mine, smaller = (<const vint*>items.keys)[v], splat_int(0)
+    cdef const vint* keys = <const vint*>items.keys
+    cdef vint first, second
+    for v in range(pieces(items.count, 2 * FLOATS)):
+        first = second = splat_int(0)
         for i in range(items.count):
-            smaller = plus_one_where_less(splat_int(items.keys[i]), mine, smaller)
-        (<vint*>places)[v] = smaller
+            first = plus_one_where_less(splat_int(items.keys[i]), keys[2 * v], first)
+            second = plus_one_where_less(splat_int(items.keys[i]), keys[2 * v + 1], second)
+        (<vint*>places)[2 * v], (<vint*>places)[2 * v + 1] = first, second
 
 
 cdef inline int32_t last_key_before(
@@ -289,46 +297,60 @@ cdef inline void histogram(
                 table[slots[i] + node.n_present * step] += 1
 
 
+cdef inline void merge_copies(vlong* table, Py_ssize_t n_vectors) noexcept nogil:
+    cdef Py_ssize_t v, copy
+    for v in range(n_vectors):
+        for copy in range(1, COPIES):
+            table[v] = table[v] + table[copy * n_vectors + v]
+
+
 cdef inline void accumulate(
-    Py_ssize_t planes, Py_ssize_t copies, Py_ssize_t n_vectors, const double* before,
-    Py_ssize_t before_step, Edges* edges,
+    Py_ssize_t planes, Py_ssize_t n_vectors, const double* before, Py_ssize_t before_step,
+    Edges* edges,
 ) noexcept nogil:
     cdef vdouble carry, sums, magic = splat(4503599627370496.0)
     cdef vlong counts, weight_bits = splat_long(weight_of(~0ULL))
-    cdef Py_ssize_t k, v, copy
+    cdef Py_ssize_t k, v
     cdef double* run
     for k in range(planes):
         run, carry = edges.left + k * edges.step, splat(before[k * before_step] if before else 0)
         for v in range(n_vectors):
             counts = (<const vlong*>run)[v]
-            for copy in range(1, copies):
-                counts = counts + (<const vlong*>(run + copy * planes * edges.step))[v]
             sums = running_sum(from_bits(counts & weight_bits | bits_of(magic)) - magic)
             store(run + v * DOUBLES, sums + carry)
             carry = carry + last_lane(sums)
         store(run + n_vectors * DOUBLES, carry)
 
 
+cdef inline vdouble class_total(
+    CutSearch node, bint binary, const double* pair, Py_ssize_t k
+) noexcept nogil:
+    # A local `pair` stays in registers, where any store could have changed the node's totals.
+    return splat(pair[k] if binary else node.totals[k])
+
+
 cdef inline double score_edges(
-    CutSearch node, bint binary, Py_ssize_t n_vectors, Edges* edges
+    CutSearch node, bint binary, bint entropy, Py_ssize_t n_vectors, Edges* edges
 ) noexcept nogil:
     cdef Py_ssize_t classes = 2 if binary else node.n_present, v, k, at
     cdef Py_ssize_t first = 2 if binary else node.n_first
     cdef vdouble left, right, on_left, on_right, left_score, right_score, score, one = splat(1)
     cdef vdouble left_inverse, right_inverse, never = splat(-INFINITY), top = never
+    cdef vdouble weight = splat(node.weight), min_weight = splat(node.min_weight)
+    cdef double[2] pair = [node.totals[0], node.totals[1]]
     for v in range(n_vectors):
         at = v * DOUBLES
         on_left = left_score = right_score = splat(0)
         for k in range(classes):
             left = load(edges.left + k * edges.step + at)
-            right = splat(node.totals[k]) - left
+            right = class_total(node, binary, pair, k) - left
             if k < first:
                 on_left = on_left + left
-            left_score = left_score + left * (vlog(left) if node.entropy else left)
-            right_score = right_score + right * (vlog(right) if node.entropy else right)
-        on_right = splat(node.weight) - on_left
+            left_score = left_score + left * (vlog(left) if entropy else left)
+            right_score = right_score + right * (vlog(right) if entropy else right)
+        on_right = weight - on_left
         left_inverse, right_inverse = one / maximum(on_left, one), one / maximum(on_right, one)
-        if node.entropy:
+        if entropy:
             left_score = left_score - splat(node.n_outputs) * on_left * vlog(on_left)
             right_score = right_score - splat(node.n_outputs) * on_right * vlog(on_right)
         else:
@@ -338,7 +360,7 @@ cdef inline double score_edges(
         store(edges.right_score + at, right_score)
         store(edges.left_inverse + at, left_inverse)
         store(edges.right_inverse + at, right_inverse)
-        score = where_less(minimum(on_left, on_right), splat(node.min_weight), never,
+        score = where_less(minimum(on_left, on_right), min_weight, never,
                            left_score + right_score)
         if not binary and node.n_planes > classes:
             left = load(edges.left + classes * edges.step + at)
@@ -372,12 +394,14 @@ cdef inline Py_ssize_t first_at_least(const double* values, double top) noexcept
 
 
 cdef inline double bound_bins(
-    CutSearch node, bint binary, Py_ssize_t n_vectors, Edges* edges
+    CutSearch node, bint binary, bint entropy, Py_ssize_t n_vectors, Edges* edges
 ) noexcept nogil:
     """Replace each edge's score by a bound for the bin after it, and return the highest."""
     cdef Py_ssize_t classes = 2 if binary else node.n_present, v, k, at
     cdef vdouble start, end, mass, left_score, right_score, left, right, own, bound
     cdef vdouble left_inverse, right_inverse, never = splat(-INFINITY), top = never
+    cdef vdouble weight = splat(node.weight), min_weight = splat(node.min_weight)
+    cdef double[2] pair = [node.totals[0], node.totals[1]]
     for v in range(n_vectors):
         at = v * DOUBLES
         start, end = load(edges.weight + at), load(edges.weight + at + 1)
@@ -390,8 +414,8 @@ cdef inline double bound_bins(
         for k in range(classes):
             left = load(edges.left + k * edges.step + at)
             own = load(edges.left + k * edges.step + at + 1) - left
-            right = splat(node.totals[k]) - left - own
-            if node.entropy:  # a chord's slope is at most the tangent's at its far end
+            right = class_total(node, binary, pair, k) - left - own
+            if entropy:  # a chord's slope is at most the tangent's at its far end
                 bound = bound + own * vlog(
                     maximum((left + mass) * left_inverse, (right + mass) * right_inverse)
                 )
@@ -399,7 +423,7 @@ cdef inline double bound_bins(
                 bound = bound + own * maximum((left + left + mass - left_score) * left_inverse,
                                               (right + right + mass - right_score) * right_inverse)
         bound = where_less(mass, splat(2), never, bound)
-        bound = where_less(minimum(end, splat(node.weight) - start), splat(node.min_weight), never,
+        bound = where_less(minimum(end, weight - start), min_weight, never,
                            bound)
         if not binary and node.n_planes > classes:
             left = load(edges.left + classes * edges.step + at + 1)

@@ -14,6 +14,9 @@ from .vectors cimport (
     where_less,
 )
 
+cdef enum:
+    FIRST_CACHE = 12_000  # bytes of panels that stay in the nearest cache while rows pass over them
+
 
 cdef inline vdouble add_term(
     Term term, vdouble total, vdouble x, vdouble y, double power
@@ -60,20 +63,24 @@ cdef inline void tiles(
 ) noexcept nogil:
     # `term` and `height` are constants wherever this is inlined, so each has its own tight loop.
     cdef const double* row[TILE_ROWS]
-    cdef Py_ssize_t d = left.d, p, at, i, size
     cdef const double* panel
-    for p in range(n_panels):
-        panel, at = panels + p * PANEL * d, 0
+    cdef double* corner
+    cdef Py_ssize_t d = left.d, p, at, i, size
+    cdef Py_ssize_t run = max(FIRST_CACHE // (PANEL * d * 8), 1), group, first, stop
+    for group in range(pieces(n_panels, run)):
+        first, stop, at = group * run, min((group + 1) * run, n_panels), 0
         while at < rows.count:
             size = height if at + height <= rows.count else min(rows.count - at, 2)
             for i in range(size):
                 row[i] = <const double*>left.data + row_of(rows, at + i) * d
-            if size == height:
-                tile(term, height, row, panel, d, power, out + at * step + p * PANEL, step)
-            elif size == 2:
-                tile(term, 2, row, panel, d, power, out + at * step + p * PANEL, step)
-            else:
-                tile(term, 1, row, panel, d, power, out + at * step + p * PANEL, step)
+            for p in range(first, stop):
+                panel, corner = panels + p * PANEL * d, out + at * step + p * PANEL
+                if size == height:
+                    tile(term, height, row, panel, d, power, corner, step)
+                elif size == 2:
+                    tile(term, 2, row, panel, d, power, corner, step)
+                else:
+                    tile(term, 1, row, panel, d, power, corner, step)
             at += size
 
 

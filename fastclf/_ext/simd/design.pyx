@@ -12,7 +12,7 @@ from ..arrays cimport doubles, new_matrix
 from ..memory cimport allocate, clamp, pieces, round_up, zeros
 from ..pool cimport Job, poll
 from .losses cimport LONGEST_BLOCK, RowMap
-from .products cimport PANEL, Strided, add_inner_products, add_weighted_columns
+from .products cimport STRIP, Strided, add_inner_products, add_weighted_columns
 from .rows cimport Rows
 from .sparse_products cimport weigh_sparse_row
 from .vectors cimport (
@@ -95,7 +95,7 @@ cdef class Design:
             job.width = DOUBLES * (8 if self.d < 64 else 1)
         else:
             job.width = 64 if self.X.sparse else 128 if self.d < 256 else (
-                64 if self.d < 512 else PANEL
+                64 if self.d < 512 else 32
             )
         job.n_parts = clamp(
             self.n * (self.entries_per_row + 16) * pieces(classes, 4) // PART_WORK, 1,
@@ -201,16 +201,16 @@ cdef class Pass(Job):
                 gradient[d] += self.design.intercept * derivatives[i]
             return
         # Between pieces of the product, the next block is asked for.
-        cdef Py_ssize_t piece, n_pieces = pieces(d + 1, 8), share = 0
+        cdef Py_ssize_t piece, size = 2 * STRIP, n_pieces = pieces(d + 1, size), share = 0
         cdef const char* upcoming = self.X.data + (start + count) * self.X.row_step
         if self.X.row_step == d * self.X.item_size and start + 2 * count <= self.X.n:
             share = pieces(count * self.X.row_step, 64 * n_pieces)
         for piece in range(n_pieces):
             for i in range(share):
                 prefetch(upcoming + 64 * (piece * share + i))
-            add_inner_products(rows + 8 * piece * self.width, min(8, d + 1 - 8 * piece),
+            add_inner_products(rows + size * piece * self.width, min(size, d + 1 - size * piece),
                                derivatives, classes, self.width, False,
-                               gradient + 8 * piece * classes, classes)
+                               gradient + size * piece * classes, classes)
 
 
 cdef inline double centred_dot(

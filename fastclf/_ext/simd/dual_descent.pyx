@@ -6,7 +6,7 @@ settled are set aside, and all are checked again before stopping.
 
 import numpy as np
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint64_t
 
 from ..draws cimport draw_below
@@ -56,6 +56,9 @@ cdef class Descent:
         """Optimise row i's multipliers and update `worst`. Return False to set the row aside."""
         return False
 
+    cdef void end_sweep(self) noexcept nogil:
+        pass
+
     cdef inline void fetch(self, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t at = self.X.indptr[i], stop = min(self.X.indptr[i + 1], at + 512)
         while at < stop:
@@ -85,6 +88,7 @@ cdef class Descent:
                         kept += 1
                     if at % 1024 == 0:
                         poll()
+                self.end_sweep()
                 active, self.clearance = kept, self.worst / 10
                 converged = complete and self.worst <= tolerance
                 if self.worst <= max(tolerance, recheck):
@@ -93,7 +97,27 @@ cdef class Descent:
 
 
 cdef class TwoClassDescent(Descent):
-    """For the hinge loss or, if `squared`, its square."""
+    """For the hinge loss or, if `squared`, its square.
+
+    Every row shares the intercept's column, which shortens all steps. So the intercept follows only
+    a `share` of each one, and closes that share of its `lag` after each sweep. That is the method
+    of multipliers, and it has the same optimum.
+    """
+
+    cdef double share, lag
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        costs, square = np.asarray(self.costs), self.intercept * self.intercept
+        # How strongly the multipliers answer a change in the intercept. At the hinge's cap, some
+        # would not answer at all.
+        response = square * np.sum(costs / (costs * np.asarray(self.norms) + 0.5))
+        self.share = 100 / max(response, 100) if self.squared else 1
+
+    cdef void end_sweep(self) noexcept nogil:
+        self.weights[self.X.d, 0] += self.share * self.lag
+        self.worst = max(self.worst, fabs(self.share * self.lag * self.intercept))
+        self.lag -= self.share * self.lag
 
     cdef bint improve(self, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t at, first = 0, count = 0, d = self.X.d
@@ -114,10 +138,12 @@ cdef class TwoClassDescent(Descent):
         if old == cap and slope <= 0:
             return -slope <= self.clearance
         self.worst = max(self.worst, slope, -slope)
+        extra += self.share * self.intercept * self.intercept
         new = min(max(old - slope / max(self.norms[i] + extra, 1e-300), 0), cap)
         self.alpha[i, 0] = new
         cdef double move = sign * (new - old)
-        w[d] += move * self.intercept
+        w[d] += self.share * move * self.intercept
+        self.lag += (1 - self.share) * move * self.intercept
         if self.X.sparse:
             for at in range(first, first + count):
                 w[self.X.indices[at]] += move * self.X.values[at]
@@ -164,7 +190,7 @@ cdef class MulticlassDescent(Descent):
         self.worst = max(self.worst, top - lowest_held)
         # The new multipliers are a projection onto the simplex, by Michelot's method.
         for k in range(classes):
-            gain[k] = alpha[k] + (gain[k] - top) / max(self.norms[i], 1e-100)
+            gain[k] = alpha[k] + (gain[k] - top) / max(self.norms[i] + self.intercept**2, 1e-100)
         level = -self.costs[i]
         while True:
             size, mass = 0, 0

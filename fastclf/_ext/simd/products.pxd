@@ -1,12 +1,13 @@
 # Small matrix products on panels: blocks of rows stored as columns of `width` values, where
 # `width` is a multiple of PANEL. Vectors run across rows, so any number of classes fills them.
 from .vectors cimport (
-    DOUBLES, TILE_ROWS, TILE_VECTORS, lane_sum, load, multiply_add, splat, store, vdouble, zip_high,
-    zip_low,
+    DOUBLES, TILE_ROWS, TILE_VECTORS, lane_sum, lane_sums, load, multiply_add, splat, store,
+    vdouble,
 )
 
 cdef enum:
     PANEL = TILE_VECTORS * DOUBLES
+    STRIP = 2 + TILE_VECTORS // 2  # rows of inner products whose sums fit the registers
 
 
 cdef struct Strided:
@@ -59,20 +60,12 @@ cdef inline void add_weighted_columns(
         out += size * width
 
 
-cdef inline void fold(vdouble* sums) noexcept nogil:
-    # Leaves in sums[0] the lane totals of DOUBLES vectors, at a third of the cost of one by one.
-    cdef int level, i, half
-    for level in range(1 + (DOUBLES > 2) + (DOUBLES > 4)):
-        half = DOUBLES >> level + 1
-        for i in range(half):
-            sums[i] = zip_low(sums[i], sums[i + half]) + zip_high(sums[i], sums[i + half])
-
-
 cdef inline void inner_tile(
     int n_left, int n_right, const double* left, const double* right, Py_ssize_t width,
     double* out, Py_ssize_t out_step,
 ) noexcept nogil:
-    cdef vdouble total[TILE_VECTORS * 4]
+    cdef vdouble total[STRIP * 4]
+    cdef vdouble sums
     cdef Py_ssize_t a, b, v
     for a in range(n_left * n_right):
         total[a] = splat(0)
@@ -84,15 +77,13 @@ cdef inline void inner_tile(
                     load(right + b * width + v * DOUBLES),
                     total[a * n_right + b],
                 )
-    if n_left * n_right % DOUBLES:
-        for a in range(n_left * n_right):
-            out[a // n_right * out_step + a % n_right] += lane_sum(total[a])
-        return
+    for a in range(n_left * n_right // DOUBLES * DOUBLES, n_left * n_right):
+        out[a // n_right * out_step + a % n_right] += lane_sum(total[a])
     for v in range(n_left * n_right // DOUBLES):
-        fold(total + v * DOUBLES)
+        sums = lane_sums(total + v * DOUBLES)
         for b in range(DOUBLES):
             a = v * DOUBLES + b
-            out[a // n_right * out_step + a % n_right] += (<double*>(total + v * DOUBLES))[b]
+            out[a // n_right * out_step + a % n_right] += (<double*>&sums)[b]
 
 
 cdef inline void inner_strip(
@@ -116,10 +107,10 @@ cdef inline void add_inner_products(
 ) noexcept nogil:
     # out[a, b] += left[a, :] . right[b, :]. With `lower`, entries above the diagonal are junk.
     cdef Py_ssize_t a = 0
-    while a + TILE_VECTORS <= n_left:
-        inner_strip(TILE_VECTORS, left + a * width, right, a + TILE_VECTORS if lower else n_right,
-                    width, out + a * out_step, out_step)
-        a += TILE_VECTORS
+    while a + STRIP <= n_left:
+        inner_strip(STRIP, left + a * width, right, a + STRIP if lower else n_right, width,
+                    out + a * out_step, out_step)
+        a += STRIP
     while a < n_left:
         inner_strip(1, left + a * width, right, a + 1 if lower else n_right, width,
                     out + a * out_step, out_step)

@@ -70,6 +70,7 @@ cdef class RoughRows:
         `sums` and `work` have n_sums runs of WIDE.
         """
         cdef const float* row[HEIGHT]
+        cdef const float* rows = &self.rows[0, 0]
         cdef Py_ssize_t at = 0, stop, i, place, size
         while at < count:
             stop = min(at + RUN, count)
@@ -77,9 +78,9 @@ cdef class RoughRows:
                 (<vfloat*>work)[i] = splat_float(0)
             while at < stop:
                 size = HEIGHT if at + HEIGHT <= stop else 1
-                for i in range(size):
-                    place = start + at + i
-                    row[i] = &self.rows[chosen[place] if chosen else place, 0]
+                for i in range(HEIGHT):
+                    place = start + at + i * (size == HEIGHT)
+                    row[i] = rows + (chosen[place] if chosen else place) * self.d
                 if size == HEIGHT:
                     add_tile(HEIGHT, row, self.d, factors + at * n_sums, n_sums,
                              <const vfloat*>panel, <vfloat*>work)

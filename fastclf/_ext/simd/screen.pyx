@@ -9,7 +9,7 @@ computed.
 """
 
 from libc.math cimport sqrt
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, uint32_t
 from libc.stdlib cimport free
 
 from ..memory cimport allocate, pieces, round_up
@@ -24,6 +24,7 @@ from .vectors cimport (
 
 cdef enum:
     FEW = 16  # up to this k, a query's limit follows every candidate
+    MOST_QUERIES = 256  # in a batch
     SPARE = 96  # room for candidates beyond 2k
 
 
@@ -50,11 +51,12 @@ cdef struct Batch:
     int32_t* limits
     Py_ssize_t count, step, words
     Hit* hits
-    int32_t* owners
+    uint32_t* owners  # the panel times MOST_QUERIES, plus the query
 
 
 cdef inline Py_ssize_t screen_tile(
-    Form form, int height, Batch batch, const vint* panel, Py_ssize_t first, Py_ssize_t n_hits
+    Form form, int height, Batch batch, const vint* panel, Py_ssize_t p, Py_ssize_t first,
+    Py_ssize_t n_hits,
 ) noexcept nogil:
     # Every query's gains are stored, but the cursor moves on only after a hit: no branch to miss.
     cdef vint gain[TILE_ROWS * TILE_VECTORS]
@@ -79,28 +81,33 @@ cdef inline Py_ssize_t screen_tile(
         for v in range(TILE_VECTORS):
             highest = maximum_int(highest, gain[i * TILE_VECTORS + v])
             batch.hits[n_hits].gains[v] = gain[i * TILE_VECTORS + v]
-        batch.owners[n_hits] = first + i
+        batch.owners[n_hits] = p * MOST_QUERIES + first + i
         n_hits += less_bits_int(splat_int(batch.limits[first + i]), highest) != 0
     return n_hits
 
 
 cdef inline Py_ssize_t screen_tiles(
-    Form form, int height, Batch batch, const vint* panel
+    Form form, int height, Batch batch, const vint* panels, Py_ssize_t n_panels
 ) noexcept nogil:
-    cdef Py_ssize_t i, n_hits = 0
-    for i in range(batch.count // height):
-        n_hits = screen_tile(form, height, batch, panel, i * height, n_hits)
-    for i in range(batch.count - batch.count % height, batch.count):
-        n_hits = screen_tile(form, 1, batch, panel, i, n_hits)
+    cdef Py_ssize_t i, p, n_hits = 0
+    cdef const vint* panel
+    for p in range(n_panels):
+        panel = panels + p * TILE_VECTORS * (batch.words + 1)
+        for i in range(batch.count // height):
+            n_hits = screen_tile(form, height, batch, panel, p, i * height, n_hits)
+        for i in range(batch.count - batch.count % height, batch.count):
+            n_hits = screen_tile(form, 1, batch, panel, p, i, n_hits)
     return n_hits
 
 
-cdef Py_ssize_t screen_panel(Form form, Batch batch, const vint* panel) noexcept nogil:
+cdef Py_ssize_t screen_panels(
+    Form form, Batch batch, const vint* panels, Py_ssize_t n_panels
+) noexcept nogil:
     if form == Form.BOX:
-        return screen_tiles(Form.BOX, 3, batch, panel)
+        return screen_tiles(Form.BOX, 3, batch, panels, n_panels)
     if form == Form.BYTES:
-        return screen_tiles(Form.BYTES, TILE_ROWS, batch, panel)
-    return screen_tiles(Form.BALL, TILE_ROWS, batch, panel)
+        return screen_tiles(Form.BYTES, TILE_ROWS, batch, panels, n_panels)
+    return screen_tiles(Form.BALL, TILE_ROWS, batch, panels, n_panels)
 
 
 cdef inline int32_t row_product(const vint* x, const vint* y, Py_ssize_t n_vectors) noexcept nogil:
@@ -153,18 +160,19 @@ cdef class ScreenSearch(Search):
         cdef Py_ssize_t step = self.tiled.step, whole_step = self.grid.step * self.sketching, i, p
         cdef Py_ssize_t room = 4 * max(step, whole_step)
         cdef Batch batch = Batch(NULL, NULL, count, step, self.tiled.words, NULL, NULL)
+        # With few queries, a call has to cover several panels to repay itself.
+        cdef Py_ssize_t run = pieces(32, count), n_panels = pieces(self.grid.n, WIDE), owner, turn
         batch.hits = <Hit*>allocate(
-            (count + 1) * (sizeof(Hit) + sizeof(Query) + 4 * (2 + step + whole_step
-                                                              + 2 * self.capacity))
-            + room * sizeof(double), 1
+            (count * run + 1) * (sizeof(Hit) + 4) + room * sizeof(double)
+            + count * (sizeof(Query) + 4 * (1 + step + whole_step + 2 * self.capacity)), 1
         )
-        batch.rows = <int32_t*>(batch.hits + count + 1)
+        batch.rows = <int32_t*>(batch.hits + count * run + 1)
         cdef int32_t* whole_rows = batch.rows + count * step
         cdef double* work = <double*>(whole_rows + count * whole_step)
         cdef Query* queries = <Query*>(work + room)
         cdef int32_t* candidates = <int32_t*>(queries + count)
         batch.limits = candidates + 2 * count * self.capacity
-        batch.owners = batch.limits + count
+        batch.owners = <uint32_t*>(batch.limits + count)
         try:
             for i in range(count):
                 queries[i].gains, queries[i].first_limit = candidates, batch.limits + i
@@ -172,16 +180,19 @@ cdef class ScreenSearch(Search):
                 candidates += 2 * self.capacity
                 self.start(queries + i, best + i, work, batch.rows + i * step,
                            whole_rows + i * whole_step)
-            for p in range(pieces(self.grid.n, WIDE)):
+            for turn in range(pieces(n_panels, run)):
+                p = turn * run
                 for i in range(WIDE * whole_step // 16 if count >= 2 * WIDE else 0):
                     prefetch(self.grid.cells + p * WIDE * whole_step + 16 * i)
-                for i in range(screen_panel(
+                for i in range(screen_panels(
                     self.tiled.form, batch,
                     <const vint*>(self.tiled.cells + p * WIDE * (batch.words + 1)),
+                    min(run, n_panels - p),
                 )):
-                    self.take(queries + batch.owners[i], best + batch.owners[i], batch.hits + i,
-                              p * WIDE)
-                if p % 64 == 63:
+                    owner = batch.owners[i] % MOST_QUERIES
+                    self.take(queries + owner, best + owner, batch.hits + i,
+                              (p + batch.owners[i] // MOST_QUERIES) * WIDE)
+                if turn % 64 == 63:
                     poll()
             for i in range(count):
                 self.thin(queries + i)

@@ -106,6 +106,19 @@ INLINE vdouble load_ints(const int32_t *p) {
 INLINE vdouble zip_low(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_LOW); }
 INLINE vdouble zip_high(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_HIGH); }
 
+/* The lane sums of DOUBLES vectors, at a third of the cost of one by one. Overwrites them. */
+INLINE vdouble lane_sums(vdouble *v) {
+#if defined(__AVX2__) && !defined(__AVX512F__)  /* where shuffles across halves are slow */
+    vdouble a = _mm256_hadd_pd(v[0], v[1]), b = _mm256_hadd_pd(v[2], v[3]);
+    return __builtin_shufflevector(a, b, 0, 1, 6, 7) + __builtin_shufflevector(a, b, 2, 3, 4, 5);
+#else
+    for (int level = 0; level < 1 + 2 * (DOUBLES == 8); level++)
+        for (int i = 0, half = DOUBLES >> (level + 1); i < half; i++)
+            v[i] = zip_low(v[i], v[i + half]) + zip_high(v[i], v[i + half]);
+    return v[0];
+#endif
+}
+
 /* maximum and minimum return b if either operand is NaN. */
 #ifdef X86
 INLINE vdouble maximum(vdouble a, vdouble b) { return X86(max_pd)(a, b); }

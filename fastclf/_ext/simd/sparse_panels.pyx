@@ -9,10 +9,27 @@ from ..memory cimport reallocate
 from .panels cimport Block, Panels, Term, padded, row_of
 from .rows cimport Rows
 from .sparse_products cimport merged_gaps
-from .vectors cimport dot
+from .vectors cimport DOUBLES, dot, load, splat, store, vdouble
 
 cdef enum:
     COMMON = 6  # a column that one row in this many has is stored dense
+    FUSED = 4  # dense columns that are added in one pass
+
+
+cdef inline int add_dense_columns(
+    int n_columns, const double** columns, const double* factors, Py_ssize_t n, double* out
+) noexcept nogil:
+    cdef vdouble total
+    cdef Py_ssize_t i, c
+    for i in range(n // DOUBLES):
+        total = load(out + i * DOUBLES)
+        for c in range(n_columns):
+            total = total + splat(factors[c]) * load(columns[c] + i * DOUBLES)
+        store(out + i * DOUBLES, total)
+    for i in range(n - n % DOUBLES, n):
+        for c in range(n_columns):
+            out[i] += factors[c] * columns[c][i]
+    return 0
 
 
 cdef class SparsePanels(Panels):
@@ -74,12 +91,25 @@ cdef class SparsePanels(Panels):
         self, Rows left, Block rows, Py_ssize_t start, Py_ssize_t stop, double* out,
         Py_ssize_t step,
     ) except -1 nogil:
-        cdef Py_ssize_t i, row, at
+        cdef Py_ssize_t i, row, at, j, n_dense, place
+        cdef const double* columns[FUSED]
+        cdef double factors[FUSED]
         for i in range(rows.count):
-            row = row_of(rows, i)
+            row, n_dense = row_of(rows, i), 0
             memset(out, 0, padded(stop) * sizeof(double))
             for at in range(left.indptr[row], left.indptr[row + 1]):
-                self.add_column(left.indices[at], left.values[at], out)
+                j = left.indices[at]
+                if self.term == Term.ABSOLUTE_GAP or (
+                    self.starts[j + 1] - self.starts[j] < self.count
+                ):
+                    self.add_column(j, left.values[at], out)
+                    continue
+                columns[n_dense], factors[n_dense] = self.values + self.starts[j], left.values[at]
+                n_dense += 1
+                if n_dense == FUSED:
+                    n_dense = add_dense_columns(FUSED, columns, factors, self.count, out)
+            for place in range(n_dense):
+                add_dense_columns(1, columns + place, factors + place, self.count, out)
             if self.term != Term.PRODUCT:
                 self.overlaps_to_gaps(left, row, out)
             out += step
@@ -96,9 +126,6 @@ cdef class SparsePanels(Panels):
             else:
                 for at in range(count):
                     out[places[at]] += (fabs(x) + fabs(y[at]) - fabs(x - y[at])) / 2
-        elif count == self.count:
-            for at in range(count):
-                out[at] += x * y[at]
         else:
             for at in range(count):
                 out[places[at]] += x * y[at]

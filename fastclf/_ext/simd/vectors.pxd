@@ -61,6 +61,7 @@ cdef extern from "simd.h" nogil:
     vdouble running_sum(vdouble)
     vdouble last_lane(vdouble)
     double lane_sum(vdouble)
+    vdouble lane_sums(vdouble*)
     int32_t lane_sum_int(vint)
     double lane_max(vdouble)
     int32_t lane_max_int(vint)
