@@ -7,5 +7,4 @@ cdef class Bootstrap:
     cdef const double[::1] cumulative
     cdef const int32_t[::1] guide
 
-    cdef Py_ssize_t draw(self, uint64_t* stream) noexcept nogil
     cdef int count(self, uint64_t seed, int32_t* counts) except -1 nogil

@@ -20,21 +20,12 @@ cdef class Bootstrap:
             # Where to start looking for a fraction in each of n equal steps.
             self.guide = np.searchsorted(cumulative, (np.arange(n) - 0.5) / n).astype(np.int32)
 
-    cdef Py_ssize_t draw(self, uint64_t* stream) noexcept nogil:
-        cdef double fraction = draw_fraction(stream)
-        cdef Py_ssize_t row = min(<Py_ssize_t>(fraction * self.n), self.n - 1)
-        if self.weighted:
-            row = self.guide[row]
-            while self.cumulative[row] <= fraction:
-                row += 1
-        return row
-
     cdef int count(self, uint64_t seed, int32_t* counts) except -1 nogil:
         cdef uint64_t stream = scramble(~seed)
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, n = self.n
         memset(counts, 0, self.n * sizeof(int32_t))
         for i in range(self.n_draws):
-            counts[self.draw(&stream)] += 1
+            counts[draw(self, n, &stream)] += 1
             if i & 0xFFFFF == 0xFFFFF:
                 poll()
         return 0
@@ -46,8 +37,18 @@ cdef class Bootstrap:
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.n_draws):
-                drawn[i] = self.draw(&stream)
+                drawn[i] = draw(self, self.n, &stream)
         return np.asarray(drawn)
+
+
+cdef inline Py_ssize_t draw(Bootstrap self, Py_ssize_t n, uint64_t* stream) noexcept nogil:
+    cdef double fraction = draw_fraction(stream)
+    cdef Py_ssize_t row = min(<Py_ssize_t>(fraction * n), n - 1)
+    if self.weighted:
+        row = self.guide[row]
+        while self.cumulative[row] <= fraction:
+            row += 1
+    return row
 
 
 def tree_seeds(uint64_t seed, Py_ssize_t count):

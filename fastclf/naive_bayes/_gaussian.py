@@ -54,7 +54,7 @@ def density_terms(means: Floats, variances: Floats) -> tuple[Floats, Floats]:
     silent = None
     if not variances.all():
         # A feature that is the same constant in every class says nothing. Any other constant is
-        # a spike, as narrow as float64 can tell.
+        # a peak, as narrow as float64 can tell.
         spread = np.ptp(means, axis=0) ** 2 + variances.max(axis=0)
         silent = spread == 0
         variances = np.where(variances > 0, variances, np.maximum(1e-32 * spread, 1e-300))

@@ -328,7 +328,7 @@ class KNeighborsClassifier(Classifier):
                 )
                 if own:
                     distances, found = _without_self(distances, found, start)
-                if distances[:, -1].max() == np.inf:
+                if distances.item(distances.argmax()) == np.inf:
                     self._explain_infinite(distances)
                 parts.append(digest(distances, found))
         return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))

@@ -135,7 +135,10 @@ class DualProblem:
         self._state = pilot, signs.copy(), low * _PILOT_BOOST, high * _PILOT_BOOST
         self._descend(np.sort(scattered(np.arange(n, dtype=np.int32))[: n // _PILOT_SHARE]), 0.3)
         self._state, sizes = state, np.abs(pilot)
-        if np.median(sizes[sizes > 0] / caps[sizes > 0] if sizes.any() else 0) < _PILOT_BOOST * 0.99:
+        if (
+            np.median(sizes[sizes > 0] / caps[sizes > 0] if sizes.any() else 0)
+            < _PILOT_BOOST * 0.99
+        ):
             return  # most are free, and those cannot be guessed
 
         guess, doubtful = signs.copy(), np.zeros(n, bool)

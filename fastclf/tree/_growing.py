@@ -122,7 +122,7 @@ class Nursery:
         ranks = rank_features(self.X, self.categorical, rules.at_random)
         # A second copy pays once the first outgrows the cache, if it stays small beside the trees.
         deep = min(rules.max_depth, (rules.max_leaves or 2**30).bit_length()) > 8
-        if deep and 2**23 < ranks.used < 2**25 * len(seeds):
+        if deep and 2**22 < ranks.used < 2**25 * len(seeds):
             ranks.copy_by_rows()
         grove = Planting(
             ranks,

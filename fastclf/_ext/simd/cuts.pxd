@@ -69,4 +69,4 @@ cdef class CutSearch:
     cdef bint is_perfect(self) noexcept nogil
     cdef double unsplit_score(self) noexcept nogil
     cdef void start_after(self, Items rest) noexcept nogil
-    cdef int search(self, Items items, bint offset, bint open_ended) except -1 nogil
+    cdef int search(self, const Items* items, bint offset, bint open_ended) except -1 nogil

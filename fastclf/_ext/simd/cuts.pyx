@@ -134,7 +134,7 @@ cdef class CutSearch:
                 self.before[self.plane(rest.tags[i], output)] -= weight_of(rest.tags[i])
         self.before[self.n_present] -= rest.count
 
-    cdef int search(self, Items items, bint offset, bint open_ended) except -1 nogil:
+    cdef int search(self, const Items* items, bint offset, bint open_ended) except -1 nogil:
         """Improve `best` with the cuts before each key, and if `open_ended` after the last.
 
         The node's other rows are on the right, except those in `before` if `offset`. Returns
@@ -144,9 +144,10 @@ cdef class CutSearch:
 
 
 cdef int refine(
-    CutSearch node, Items items, const double* before, Py_ssize_t before_step, bint open_ended,
-    int depth,
+    CutSearch node, const Items* given, const double* before, Py_ssize_t before_step,
+    bint open_ended, int depth,
 ) except -1 nogil:
+    cdef Items items = Items(given.keys, given.tags, given.count)
     # Two classes and Gini are common enough to deserve loops of their own.
     if node.n_planes > 2 or node.direction:
         return refine_planes(node, False, node.entropy, items, before, before_step, open_ended,
@@ -164,7 +165,7 @@ cdef inline int refine_planes(
     cdef Py_ssize_t n = items.count, planes = 2 if binary else node.n_planes, bins, edge
     cdef int32_t low = items.keys[0], high = low
     cdef int shift = 0
-    pad_keys(items, low)
+    (<vint*>(items.keys + n))[0] = splat_int(low)
     key_range(items, &low, &high)
     if low == high and (depth or not (before or open_ended)):
         return False
@@ -217,10 +218,6 @@ cdef inline int refine_planes(
 cdef inline double bar(CutSearch node) noexcept nogil:
     # What a bound must exceed. The allowance is the rounding of a score.
     return max(node.best.score + node.weight * (2e-14 if node.entropy else 1e-15), -1e300)
-
-
-cdef inline void pad_keys(Items items, int32_t key) noexcept nogil:
-    (<vint*>(items.keys + items.count))[0] = splat_int(key)
 
 
 cdef inline void key_range(Items items, int32_t* low, int32_t* high) noexcept nogil:
@@ -442,14 +439,15 @@ cdef int open_bins(
     cdef Py_ssize_t first = 0, last, b, i, v, count
     cdef int32_t below, above
     cdef vint keys, places
-    cdef unsigned lanes
+    cdef unsigned lanes[PADDING]
     if level.room < items.count:
         level.room = 0
         reallocate(<void**>&level.keys, items.count + PADDING, sizeof(int32_t))
         reallocate(<void**>&level.tags, items.count + PADDING, sizeof(Tag))
         level.room = items.count
     cdef Items inside = Items(level.keys, level.tags, 0)
-    pad_keys(items, -1)
+    for i in range(PADDING // FLOATS):
+        (<vint*>(items.keys + items.count))[i] = splat_int(-1)
     while True:
         first = next_above(edges.score, first, bins, bar(node))
         if first == bins:
@@ -460,17 +458,20 @@ cdef int open_bins(
         below, count = low + (first << shift) - 1, 0
         above = min(low + (<int64_t>(last + 1) << shift), INT32_MAX)
         places = lane_numbers_int()
-        for v in range(pieces(items.count, FLOATS)):
-            keys = (<const vint*>items.keys)[v]
-            lanes = less_bits_int(splat_int(below), keys) & less_bits_int(keys, splat_int(above))
-            append_ints(inside.keys + count, places, lanes)
-            count, places = count + count_bits(lanes), places + splat_int(FLOATS)
+        for v in range(pieces(items.count, PADDING)):
+            for i in range(PADDING // FLOATS):
+                keys = (<const vint*>(items.keys + v * PADDING))[i]
+                lanes[i] = (less_bits_int(splat_int(below), keys)
+                            & less_bits_int(keys, splat_int(above)))
+            for i in range(PADDING // FLOATS):
+                append_ints(inside.keys + count, places, lanes[i])
+                count, places = count + count_bits(lanes[i]), places + splat_int(FLOATS)
         for i in range(count):
             (<Tag*>inside.tags)[i] = items.tags[inside.keys[i]]
             inside.keys[i] = items.keys[inside.keys[i]]
         inside.count = count
         if count > 1:
-            refine(node, inside, edges.left + first, edges.step, False, depth + 1)
+            refine(node, &inside, edges.left + first, edges.step, False, depth + 1)
         first = last + 1
 
 

@@ -13,7 +13,7 @@ from ..draws cimport draw_below
 from ..pool cimport poll
 from .products cimport Strided
 from .rows cimport Rows
-from .sparse_products cimport sparse_dot, weigh_sparse_row
+from .sparse_products cimport add_sparse, sparse_dot, weigh_sparse_row
 from .vectors cimport add_scaled, dot, prefetch
 
 
@@ -120,7 +120,7 @@ cdef class TwoClassDescent(Descent):
         self.lag -= self.share * self.lag
 
     cdef bint improve(self, Py_ssize_t i) noexcept nogil:
-        cdef Py_ssize_t at, first = 0, count = 0, d = self.X.d
+        cdef Py_ssize_t first = 0, count = 0, d = self.X.d
         cdef double* w = &self.weights[0, 0]
         cdef const double* x = NULL
         cdef double sign = 2 * self.labels[i] - 1, old = self.alpha[i, 0], score, slope, new
@@ -145,8 +145,7 @@ cdef class TwoClassDescent(Descent):
         w[d] += self.share * move * self.intercept
         self.lag += (1 - self.share) * move * self.intercept
         if self.X.sparse:
-            for at in range(first, first + count):
-                w[self.X.indices[at]] += move * self.X.values[at]
+            add_sparse(w, move, self.X.indices + first, self.X.values + first, count)
         else:
             add_scaled(w, move, x, d)
         return True

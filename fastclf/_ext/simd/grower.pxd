@@ -51,7 +51,11 @@ cdef class Grower(Job):
     cdef const int32_t* shared_items
     cdef Choice* findings
 
-    cdef Span span(self, const Node* node) noexcept nogil
     cdef void clear(self) noexcept nogil
     cdef int grow(self, Py_ssize_t n_rows, const double* fractional, double total_weight,
                   uint64_t seed, bint alone) except -1 nogil
+
+
+cdef inline Span span_of(Grower grower, const Node* node) noexcept nogil:
+    return Span(grower.rows[node.depth & 1] + node.start, grower.tags[node.depth & 1] + node.start,
+                node.start, node.count)

@@ -74,10 +74,6 @@ cdef class Grower(Job):
         free(self.findings)
         free(self.hands)
 
-    cdef Span span(self, const Node* node) noexcept nogil:
-        return Span(self.rows[node.depth & 1] + node.start, self.tags[node.depth & 1] + node.start,
-                    node.start, node.count)
-
     cdef void clear(self) noexcept nogil:
         cdef Py_ssize_t at
         for at in range(self.n_nodes):
@@ -202,7 +198,7 @@ cdef inline bint outranks(Grower self, Py_ssize_t a, Py_ssize_t b) noexcept nogi
 
 cdef double weigh(Grower self, const Node* node) noexcept nogil:
     """Round fractional weights to the finest grid that the node allows, and return its unit."""
-    cdef Span span = self.span(node)
+    cdef Span span = span_of(self, node)
     cdef Tag* tags = <Tag*>span.tags
     cdef double total = 0, scale
     cdef Py_ssize_t i
@@ -218,11 +214,12 @@ cdef double weigh(Grower self, const Node* node) noexcept nogil:
 
 
 cdef inline bint take_up(Grower self, Hand* hand, Py_ssize_t at, double min_weight) noexcept nogil:
+    cdef Span span = span_of(self, self.nodes + at)
     hand.node = at
     (<Splitter>hand.splitter).cuts.min_weight = min_weight
     (<Splitter>hand.splitter).cuts.lowest = self.nodes[at].lowest
     (<Splitter>hand.splitter).cuts.highest = self.nodes[at].highest
-    return (<Splitter>hand.splitter).begin(self.span(self.nodes + at))
+    return (<Splitter>hand.splitter).begin(&span)
 
 
 cdef int split(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 nogil:
@@ -248,7 +245,8 @@ cdef int split(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 no
         if node.gain + 1e-14 < self.min_decrease:
             return False
     cdef Py_ssize_t other = ~node.depth & 1
-    divide(<Splitter>hand.splitter, self.span(node), choice,
+    cdef Span span = span_of(self, node)
+    divide(<Splitter>hand.splitter, &span, choice,
            self.rows[other] + node.start, self.tags[other] + node.start, &node.rule)
     return True
 
@@ -256,7 +254,7 @@ cdef int split(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 no
 cdef int choose(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 nogil:
     """Try `max_features` features in random order, and then more until one of them varies."""
     cdef Node* node = self.nodes + at
-    cdef Span span = self.span(node)
+    cdef Span span = span_of(self, node)
     cdef uint64_t stream = node.stream
     cdef Py_ssize_t tried = 0, drawn = self.max_features, size, feature
     cdef uint64_t waiting
@@ -272,12 +270,15 @@ cdef int choose(Grower self, Hand* hand, Py_ssize_t at, bint shared) except -1 n
         waiting = (<Splitter>hand.splitter).worth_trying(hand.order + tried, size)
         while waiting and not done:
             feature, waiting = hand.order[tried + lowest_bit(waiting)], waiting & (waiting - 1)
-            if try_feature(self, hand, span, feature, node.stream):
+            if try_feature(self, hand, &span, feature, node.stream):
                 varied = True
                 done = tried >= self.max_features or (<Splitter>hand.splitter).cuts.is_perfect()
         tried += size
-    for tried in range(drawn):
-        hand.drawn[hand.order[tried] >> 6] = 0
+    if self.d < 1024 * drawn:
+        memset(hand.drawn, 0, pieces(self.d, 64) * sizeof(uint64_t))
+    else:
+        for tried in range(drawn):
+            hand.drawn[hand.order[tried] >> 6] = 0
     return 0
 
 
@@ -287,18 +288,20 @@ cdef inline void draw_features(
     # Drawing again after a repeat needs only a bit for each feature. Once most are taken, the rest
     # come in turn from a random start.
     cdef Py_ssize_t i, feature = 0
+    cdef uint64_t* drawn = hand.drawn
+    cdef int32_t* order = hand.order
     cdef Py_ssize_t by_chance = 1 if stop - start == d else 3 * d // 4
     for i in range(start, stop):
         if i < by_chance or i == start:
             feature = draw_below(stream, d)
-        while hand.drawn[feature >> 6] >> (feature & 63) & 1:
+        while drawn[feature >> 6] >> (feature & 63) & 1:
             feature = draw_below(stream, d) if i < by_chance else (feature + 1) * (feature + 1 < d)
-        hand.drawn[feature >> 6] |= 1ULL << (feature & 63)
-        hand.order[i] = feature
+        drawn[feature >> 6] |= 1ULL << (feature & 63)
+        order[i] = feature
 
 
 cdef inline int try_feature(
-    Grower self, Hand* hand, Span span, Py_ssize_t feature, uint64_t stream
+    Grower self, Hand* hand, const Span* span, Py_ssize_t feature, uint64_t stream
 ) except -1 nogil:
     cdef Range* constant = hand.constant + feature
     if self.remembers and constant.start <= span.start and span.start + span.count <= constant.stop:
@@ -332,13 +335,14 @@ cdef int try_together(Grower self, Py_ssize_t at) except -1 nogil:
 
 cdef int try_share(Grower self, Hand* hand, Py_ssize_t share) except -1 nogil:
     cdef Node* node = self.nodes + self.shared_node
+    cdef Span span = span_of(self, node)
     cdef Py_ssize_t i, shares = n_shares(self)
     cdef bint varied = False
     if hand.node != self.shared_node:
         take_up(self, hand, self.shared_node, (<Splitter>self.hands.splitter).cuts.min_weight)
     (<Splitter>hand.splitter).forget()
     for i in range(self.max_features * share // shares, self.max_features * (share + 1) // shares):
-        varied |= try_feature(self, hand, self.span(node), self.shared_items[i], node.stream)
+        varied |= try_feature(self, hand, &span, self.shared_items[i], node.stream)
         if node.count > 100_000:
             poll()
     self.findings[share] = (<Splitter>hand.splitter).choice
@@ -362,8 +366,8 @@ cdef void branch(Grower self, Py_ssize_t at) noexcept nogil:
     cdef int direction = (<Splitter>self.hands.splitter).directions[node.rule.feature]
     if direction:
         self.nodes[left + (direction < 0)].highest = self.nodes[left + (direction > 0)].lowest = (
-            second_share(self.span(self.nodes + left))
-            + second_share(self.span(self.nodes + left + 1))
+            second_share(span_of(self, self.nodes + left))
+            + second_share(span_of(self, self.nodes + left + 1))
         ) / 2
 
 

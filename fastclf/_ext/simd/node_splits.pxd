@@ -20,7 +20,7 @@ cdef struct Rule:
     int32_t* codes  # of a SUBSET split, owned by whoever takes the rule
 
 
-cdef int divide(Splitter splitter, Span node, Choice choice, int32_t* rows, Tag* tags,
+cdef int divide(Splitter splitter, const Span* node, Choice choice, int32_t* rows, Tag* tags,
                 Rule* rule) except -1 nogil
 cdef void fetch_neighbours(Ranks ranks, Rows source, const Rule* rule) noexcept nogil
 cdef void place_threshold(Ranks ranks, Rows source, Rule* rule) noexcept nogil

@@ -22,14 +22,14 @@ cdef enum:
 
 
 cdef int divide(
-    Splitter splitter, Span node, Choice choice, int32_t* rows, Tag* tags, Rule* rule
+    Splitter splitter, const Span* node, Choice choice, int32_t* rows, Tag* tags, Rule* rule
 ) except -1 nogil:
     """Write the node's rows and tags with the left ones first, each side in its old order."""
-    cdef int32_t* keys = splitter.keys
     cdef int32_t cut = min(choice.key, INT32_MAX - 1), n_missing = 0, key
     cdef Py_ssize_t i, v, n_left = 0, n_vectors = pieces(node.count, FLOATS)
     cdef bint categorical = splitter.ranks.columns[choice.feature].categorical
     splitter.gather(node, choice.feature)
+    cdef int32_t* keys = splitter.keys
     if splitter.ranks.columns[choice.feature].has_missing:
         key = MISSING if choice.missing_left or categorical else INT32_MAX
         for i in range(node.count):
@@ -72,28 +72,36 @@ cdef inline int append_tagged(
 
 
 cdef inline void partition(
-    Span node, const int32_t* keys, int32_t cut, Py_ssize_t n_left, int32_t* rows, Tag* tags
+    const Span* node, const int32_t* keys, int32_t cut, Py_ssize_t n_left, int32_t* rows, Tag* tags
 ) noexcept nogil:
     # Vectors go first, for as long as their junk lands on places that are still to be filled.
-    cdef Py_ssize_t i = 0, left = 0, right = n_left, place, leftward
-    cdef unsigned lanes, real
+    cdef const int32_t* old_rows = node.rows
+    cdef const Tag* old_tags = node.tags
+    cdef Py_ssize_t n = node.count, i = 0, left = 0, right = n_left, place, leftward
+    cdef unsigned lanes, real, upcoming = keys_up_to(keys, cut)
     cdef vint these
-    while i < node.count and max(left - n_left, right - node.count) + APPEND_SPILL <= 0:
-        lanes = less_bits_int((<const vint*>(keys + i))[0], splat_int(cut + 1))
-        these = (<const vint*>(node.rows + i))[0]
-        real = (1U << min(<Py_ssize_t>FLOATS, node.count - i)) - 1
-        left += append_tagged(rows + left, tags + left, these, node.tags + i, lanes)
-        right += append_tagged(rows + right, tags + right, these, node.tags + i, real & ~lanes)
+    while i < n and max(left - n_left, right - n) + APPEND_SPILL <= 0:
+        lanes, upcoming = upcoming, keys_up_to(keys + i + FLOATS, cut)
+        these, real = (<const vint*>(old_rows + i))[0], (1U << min(<Py_ssize_t>FLOATS, n - i)) - 1
+        left += append_tagged(rows + left, tags + left, these, old_tags + i, lanes)
+        right += append_tagged(rows + right, tags + right, these, old_tags + i, real & ~lanes)
         i += FLOATS
-    while i < node.count:
-        leftward = keys[i] <= cut
-        place = right ^ (left ^ right) & -leftward
-        rows[place], tags[place] = node.rows[i], node.tags[i]
-        i, left, right = i + 1, left + leftward, right + 1 - leftward
+    while i < n:
+        lanes, upcoming = upcoming, keys_up_to(keys + i + FLOATS, cut)
+        for i in range(i, min(i + FLOATS, n)):
+            leftward, lanes = lanes & 1, lanes >> 1
+            place = right ^ (left ^ right) & -leftward
+            rows[place], tags[place] = old_rows[i], old_tags[i]
+            left, right = left + leftward, right + 1 - leftward
+        i += 1
+
+
+cdef inline unsigned keys_up_to(const int32_t* keys, int32_t cut) noexcept nogil:
+    return less_bits_int((<const vint*>keys)[0], splat_int(cut + 1))
 
 
 cdef inline int32_t neighbour(
-    Splitter splitter, Span node, Py_ssize_t feature, int32_t key
+    Splitter splitter, const Span* node, Py_ssize_t feature, int32_t key
 ) noexcept nogil:
     cdef Py_ssize_t at = 0
     cdef unsigned equal

@@ -12,7 +12,7 @@ from ..pool cimport Job, thread_count
 from ..ranks cimport Ranks
 from ..tree_format cimport Kind, float_bits, split_code
 from .cuts cimport CutSearch, label_of, make_tag, weight_of
-from .grower cimport Grower, Node
+from .grower cimport Grower, Node, span_of
 from .node_splits cimport count_merged, fetch_neighbours, place_threshold
 from .rows cimport Rows
 from .splitter cimport Span, Splitter
@@ -228,7 +228,7 @@ cdef class Planting(Job):
             height -= 1
             node = grower.nodes + stack[height]
             if not node.left:
-                out.codes[at] = -self.write_leaf(grower, grower.span(node), out, totals)
+                out.codes[at] = -self.write_leaf(grower, span_of(grower, node), out, totals)
                 out.payload[at] = node.count
                 at += 1
                 continue

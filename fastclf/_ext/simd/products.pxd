@@ -45,12 +45,14 @@ cdef inline void add_weighted_columns(
     # out[k, :] += sum_j weights[k, j] * panel[j, :]
     cdef Py_ssize_t piece, at, size
     while classes:
-        size = TILE_ROWS if classes >= TILE_ROWS else min(classes, 2)
+        size = TILE_ROWS if classes >= TILE_ROWS else 4 if classes >= 4 else min(classes, 2)
         for piece in range(width // PANEL):
             at = piece * PANEL
             # A constant size lets the compiler keep the tile in registers.
             if size == TILE_ROWS:
                 weigh_tile(TILE_ROWS, weights, panel + at, d, width, out + at)
+            elif size == 4:
+                weigh_tile(4, weights, panel + at, d, width, out + at)
             elif size == 2:
                 weigh_tile(2, weights, panel + at, d, width, out + at)
             else:

@@ -314,9 +314,12 @@ INLINE vint upper_halves(vlong a, vlong b) {
     return __builtin_shufflevector((vint)a, (vint)b, ODD_LANES);
 }
 INLINE int32_t lane_sum_int(vint a) {
-    uint32_t total = 0;
-    for (int i = 0; i < FLOATS; i++) total += a[i];
-    return total;
+    typedef uint32_t quad __attribute__((vector_size(16)));
+    union { vint whole; quad parts[FLOATS / 4]; } split = {a};
+    quad total = split.parts[0];
+    for (int i = 1; i < FLOATS / 4; i++) total += split.parts[i];
+    total += __builtin_shufflevector(total, total, 2, 3, 0, 1);
+    return total[0] + total[1];
 }
 INLINE vint shift_down_int(vint a, int n) { return (vint)((vuint)a >> n); }
 INLINE vint lane_numbers_int(void) {

@@ -8,7 +8,7 @@ from libc.string cimport memset
 from ..memory cimport reallocate
 from .panels cimport Block, Panels, Term, padded, row_of
 from .rows cimport Rows
-from .sparse_products cimport merged_gaps
+from .sparse_products cimport add_sparse, merged_gaps
 from .vectors cimport DOUBLES, dot, load, splat, store, vdouble
 
 cdef enum:
@@ -127,8 +127,7 @@ cdef class SparsePanels(Panels):
                 for at in range(count):
                     out[places[at]] += (fabs(x) + fabs(y[at]) - fabs(x - y[at])) / 2
         else:
-            for at in range(count):
-                out[places[at]] += x * y[at]
+            add_sparse(out, x, places, y, count)
 
     cdef void overlaps_to_gaps(self, Rows left, Py_ssize_t row, double* out) noexcept nogil:
         cdef double size = self.size_of(left, row)

@@ -24,6 +24,21 @@ cdef inline double sparse_dot(
     return even + odd
 
 
+cdef inline void add_sparse(
+    double* out, double factor, const int32_t* columns, const double* values, Py_ssize_t count
+) noexcept nogil:
+    # out[columns] += factor * values
+    cdef Py_ssize_t group[8]
+    cdef Py_ssize_t block, at
+    for block in range(count >> 3):
+        for at in range(8):
+            group[at] = columns[8 * block + at]
+        for at in range(8):
+            out[group[at]] += factor * values[8 * block + at]
+    for at in range(count & ~7, count):
+        out[columns[at]] += factor * values[at]
+
+
 cdef inline void sparse_tile(
     int vectors, const int32_t* columns, const double* values, Py_ssize_t count,
     const double* weights, Py_ssize_t step, Py_ssize_t classes, double* out,

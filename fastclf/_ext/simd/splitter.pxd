@@ -37,6 +37,8 @@ cdef class Splitter:
     cdef const int32_t* place_of  # each row's place among the tree's rows, for sparse columns
     cdef int32_t* keys
     cdef int32_t* spare_keys
+    cdef int32_t* kept_keys  # those of `kept_feature`, the best so far, for dividing the node
+    cdef Py_ssize_t kept_feature
     cdef Tag* tags
     cdef Py_ssize_t most_categories, n_categories
     cdef Category* categories
@@ -44,10 +46,11 @@ cdef class Splitter:
     cdef int32_t* position_of
     cdef Choice choice
 
-    cdef bint begin(self, Span node) noexcept nogil
+    cdef bint begin(self, const Span* node) noexcept nogil
     cdef void forget(self) noexcept nogil
     cdef uint64_t worth_trying(self, const int32_t* features, Py_ssize_t count) noexcept nogil
-    cdef int try_feature(self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil
-    cdef void gather(self, Span node, Py_ssize_t feature) noexcept nogil
-    cdef void order_categories(self, Span node, Py_ssize_t ordering,
+    cdef int try_feature(self, const Span* node, Py_ssize_t feature,
+                         uint64_t stream) except -1 nogil
+    cdef void gather(self, const Span* node, Py_ssize_t feature) noexcept nogil
+    cdef void order_categories(self, const Span* node, Py_ssize_t ordering,
                                uint64_t stream) noexcept nogil

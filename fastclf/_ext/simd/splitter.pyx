@@ -7,10 +7,10 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
 
 from ..draws cimport draw_bits, draw_fraction, scramble
-from ..memory cimport allocate, zeros
+from ..memory cimport allocate, pieces, zeros
 from ..ranks cimport MISSING, Ranks
 from .cuts cimport PADDING, Cut, CutSearch, Items, Tag, weight_of
-from .vectors cimport prefetch, unaligned_uint16, unaligned_uint32
+from .vectors cimport lowest_bit, prefetch, unaligned_uint16, unaligned_uint32
 
 cdef enum:
     CACHE_BYTES = 1_200_000
@@ -25,6 +25,7 @@ cdef class Splitter:
         self.ranks, self.cuts, self.at_random, self.directions = ranks, cuts, at_random, directions
         self.keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
         self.spare_keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
+        self.kept_keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
         self.tags = <Tag*>allocate((ranks.n + PADDING) * ranks.sparse, sizeof(Tag))
         for j in range(ranks.d):
             if ranks.columns[j].categorical:
@@ -36,19 +37,20 @@ cdef class Splitter:
     def __dealloc__(self):
         free(self.keys)
         free(self.spare_keys)
+        free(self.kept_keys)
         free(self.tags)
         free(self.categories)
         free(self.position_of)
         free(self.category_weights)
 
-    cdef bint begin(self, Span node) noexcept nogil:
+    cdef bint begin(self, const Span* node) noexcept nogil:
         """Take up a node, and return whether it is impure."""
         self.forget()
         return self.cuts.begin(<Tag*>node.tags, node.count)
 
     cdef void forget(self) noexcept nogil:
         self.cuts.best = Cut(-INFINITY, 0, -1)
-        self.choice.score, self.choice.feature = -INFINITY, -1
+        self.choice.score, self.choice.feature, self.kept_feature = -INFINITY, -1, -1
 
     cdef uint64_t worth_trying(self, const int32_t* features, Py_ssize_t count) noexcept nogil:
         """Return a bit for each of up to 64 features that is not all zeros, and prefetch it."""
@@ -62,7 +64,9 @@ cdef class Splitter:
             prefetch(self.ranks.rows + first)
         return found
 
-    cdef int try_feature(self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil:
+    cdef int try_feature(
+        self, const Span* node, Py_ssize_t feature, uint64_t stream
+    ) except -1 nogil:
         """Return whether the feature varies in the node. `stream` seeds any random choice."""
         if self.ranks.sparse:
             return try_sparse(self, node, feature, stream)
@@ -82,14 +86,18 @@ cdef class Splitter:
             attempt(self, Items(self.spare_keys, node.tags, node.count), feature, False, False)
         cdef bint varies = attempt(self, items, feature, False, False)
         if won(self):
-            self.choice.missing_left = True
+            self.choice.missing_left, self.kept_feature = True, feature
+            self.keys, self.kept_keys = self.kept_keys, self.keys
         return varies
 
-    cdef void gather(self, Span node, Py_ssize_t feature) noexcept nogil:
+    cdef void gather(self, const Span* node, Py_ssize_t feature) noexcept nogil:
         """Put the key of each of the node's rows in `keys`."""
         cdef Py_ssize_t i, at, place, width = self.ranks.columns[feature].width
         cdef const uint8_t* column = self.ranks.columns[feature].keys
         cdef int32_t* keys = self.keys
+        if feature == self.kept_feature:
+            self.keys, self.kept_keys, self.kept_feature = self.kept_keys, keys, -1
+            return
         if self.ranks.sparse:
             for i in range(node.count):
                 keys[i] = self.ranks.zero_key
@@ -110,7 +118,7 @@ cdef class Splitter:
             look_up(width, step, column, node, keys)
 
     cdef void order_categories(
-        self, Span node, Py_ssize_t ordering, uint64_t stream
+        self, const Span* node, Py_ssize_t ordering, uint64_t stream
     ) noexcept nogil:
         """List the categories among `keys` by their share of one class, or at random.
 
@@ -144,7 +152,7 @@ cdef class Splitter:
 
 
 cdef inline void look_up(
-    int width, Py_ssize_t step, const uint8_t* column, Span node, int32_t* keys
+    int width, Py_ssize_t step, const uint8_t* column, const Span* node, int32_t* keys
 ) noexcept nogil:
     # Whole groups of eight, repeating the last row, so that few rows need no loop of their own.
     cdef Py_ssize_t _, i, whole = node.count >> 3
@@ -176,7 +184,7 @@ cdef inline int attempt(
     Splitter self, Items items, Py_ssize_t feature, bint offset, bint open_ended
 ) except -1 nogil:
     self.cuts.trial, self.cuts.direction = self.cuts.trial + 1, self.directions[feature]
-    cdef bint varies = self.cuts.search(items, offset, open_ended)
+    cdef bint varies = self.cuts.search(&items, offset, open_ended)
     if won(self):
         self.choice = Choice(self.cuts.best.score, feature, self.cuts.best.key, False, NAN, 0, 0)
     return varies
@@ -187,7 +195,7 @@ cdef inline bint won(Splitter self) noexcept nogil:
 
 
 cdef int try_categories(
-    Splitter self, Span node, Py_ssize_t feature, uint64_t stream
+    Splitter self, const Span* node, Py_ssize_t feature, uint64_t stream
 ) except -1 nogil:
     # With more than two classes, each has its turn against the rest.
     cdef Py_ssize_t ordering, i, cut = 0, n_present = self.cuts.n_present
@@ -230,7 +238,7 @@ cdef inline int32_t draw_cut(
 
 
 cdef int try_at_random(
-    Splitter self, Span node, Py_ssize_t feature, uint64_t stream
+    Splitter self, const Span* node, Py_ssize_t feature, uint64_t stream
 ) except -1 nogil:
     cdef int32_t* keys = self.keys
     cdef uint32_t lowest = INT32_MAX  # less 1, so that MISSING wraps round and does not count
@@ -256,16 +264,33 @@ cdef int try_at_random(
     return True
 
 
-cdef Py_ssize_t stored_entries(Splitter self, Span node, Py_ssize_t feature) noexcept nogil:
+cdef inline Py_ssize_t entries_in_span(
+    const int32_t* rows, Py_ssize_t size, const int32_t* place_of, const Span* node,
+    int32_t* places, int32_t* entries,
+) noexcept nogil:
+    # Most entries lie outside most nodes, so they are first only marked.
+    cdef Py_ssize_t start = node.start, count = 0, block, first, i
+    cdef size_t width = node.count
+    cdef uint64_t inside
+    for block in range(pieces(size, 64)):
+        first, inside = 64 * block, 0
+        for i in range(min(64, size - first)):
+            inside |= <uint64_t>(<size_t>(place_of[rows[first + i]] - start) < width) << i
+        while inside:
+            i, inside = first + lowest_bit(inside), inside & (inside - 1)
+            places[count], entries[count] = place_of[rows[i]] - start, i
+            count += 1
+    return count
+
+
+cdef Py_ssize_t stored_entries(Splitter self, const Span* node, Py_ssize_t feature) noexcept nogil:
     """List the column's entries in the node, from whichever of the two is shorter."""
     cdef Py_ssize_t at = self.ranks.starts[feature], stop = self.ranks.starts[feature + 1]
     cdef Py_ssize_t count = 0, i, size, half, found
     cdef const int32_t* rows = self.ranks.rows
     cdef int32_t* places = self.spare_keys
     if stop - at < 16 * node.count:
-        for i in range(at, stop):
-            places[count], self.keys[count] = self.place_of[rows[i]] - node.start, i - at
-            count += <size_t>places[count] < <size_t>node.count
+        count = entries_in_span(rows + at, stop - at, self.place_of, node, places, self.keys)
     else:
         found = at
         for i in range(node.count):  # both are in rising order
@@ -280,17 +305,20 @@ cdef Py_ssize_t stored_entries(Splitter self, Span node, Py_ssize_t feature) noe
     return count
 
 
-cdef int try_sparse(Splitter self, Span node, Py_ssize_t feature, uint64_t stream) except -1 nogil:
+cdef int try_sparse(
+    Splitter self, const Span* node, Py_ssize_t feature, uint64_t stream
+) except -1 nogil:
     # The zeros are never listed: they lie right of every negative, and left of every positive.
     cdef Py_ssize_t count = stored_entries(self, node, feature), i, n_below = 0, kept = 0
     cdef int32_t zero = self.ranks.zero_key, low = zero, high = zero, cut = 0
     cdef int32_t* keys = self.keys
     cdef double threshold = NAN
+    cdef Span stored = Span(NULL, self.tags, 0, count)
     if not count:
         return False
     if count == node.count:
         if self.at_random:
-            return try_at_random(self, Span(NULL, self.tags, 0, count), feature, stream)
+            return try_at_random(self, &stored, feature, stream)
         return attempt(self, Items(keys, self.tags, count), feature, False, False)
     if self.at_random:
         for i in range(count):
