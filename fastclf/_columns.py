@@ -62,7 +62,21 @@ class Column:
         """Return each value's code, which is -1 for an unseen one."""
         distinct, numbers = self._distinct()
         codes = [missing if _is_missing(value) else code_of.get(value, -1) for value in distinct]
+        if code_of and (unseen := [at for at, code in enumerate(codes) if code < 0]):
+            self._check_kind(distinct, code_of)
+            for at in unseen:
+                codes[at] = _code_in_other_precision(distinct[at], code_of)
         return np.array(codes, np.int32)[numbers]
+
+    def _check_kind(self, distinct: list[Any], known: dict[Any, int]) -> None:
+        """Refuse text where training had numbers, or the reverse: every value would be unseen."""
+        kinds = {isinstance(value, str) for value in distinct if not _is_missing(value)}
+        if kinds and not any(isinstance(value, str) in kinds for value in known):
+            example = next(value for value in distinct if not _is_missing(value))
+            raise ValueError(
+                f"Column {self.name!r} holds values like {example!r}, but its categories in "
+                f"training were like {next(iter(known))!r}. Convert it to that type."
+            )
 
     def _distinct(self) -> tuple[list[Any], Array]:
         values = self.values
@@ -82,6 +96,16 @@ class Column:
         if values.dtype.kind in "mM":  # nanoseconds would come out as bare integers
             distinct = distinct.astype(f"{values.dtype.kind}8[us]")
         return distinct.tolist(), numbers
+
+
+def _code_in_other_precision(value: Any, code_of: dict[Any, int]) -> int:
+    """Return the code of a fraction that one side holds as float32, or else -1."""
+    if not isinstance(value, float | np.floating) or not -(2**23) < value < 2**23 or value % 1 == 0:
+        return -1
+    rounded = np.float32(value)
+    if float(rounded) != float(value):
+        return code_of.get(float(rounded), -1)
+    return code_of.get(float(str(rounded)), -1)  # the shortest decimal that rounds to it
 
 
 def _is_missing(value: Any) -> bool:

@@ -67,3 +67,28 @@ def test_unscaled_columns_reach_the_optimum(params, n):
 def test_hinge_with_l1_is_refused():
     with pytest.raises(ValueError, match="not supported"):
         LinearSVC(penalty="l1", loss="hinge").fit(*clusters(2))
+
+
+def start_and_end_times(gap):
+    rng = np.random.default_rng(0)
+    start, (signal, other, noise) = 1.7e9 + 3e7 * rng.random(2000), rng.normal(size=(3, 2000))
+    return np.column_stack([start, start + gap * signal, other]), 2 * signal + other > noise
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("params", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}])
+def test_nearly_equal_timestamps_give_the_model_of_their_sum_and_difference(params, form):
+    X, y = start_and_end_times(0.1)
+    turned = np.column_stack([(X[:, 0] + X[:, 1]) / 2**0.5, (X[:, 0] - X[:, 1]) / 2**0.5, X[:, 2]])
+    expected = LinearSVC(**params).fit(turned, y).decision_function(turned)
+    found = LinearSVC(**params).fit(form(X), y).decision_function(X)
+    assert_allclose(found, expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("gap", [0.1, 1, 30])
+def test_l1_finds_the_gap_between_two_timestamps(gap, form):
+    X, y = start_and_end_times(gap)
+    plain = np.column_stack([(X[:, 1] - X[:, 0]) / gap, X[:, 2]])
+    expected = LinearSVC(penalty="l1").fit(plain, y).predict(plain)
+    assert np.mean(LinearSVC(penalty="l1").fit(form(X), y).predict(X) == expected) > 0.98

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special
 from sklearn import linear_model as reference
+from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
@@ -236,3 +237,12 @@ def test_ordinal_class_without_weight_has_no_probability():
         proba[:, [1, 3, 4]], OrdinalLogisticRegression().fit(X[kept], y[kept]).predict_proba(X)
     )
     assert not proba[:, [0, 2]].any()
+
+
+def test_weak_elastic_net_converges_on_unscaled_columns():
+    X, y = load_wine(return_X_y=True)
+    model = LogisticRegression(C=1e4, l1_ratio=0.5).fit(X, y)
+    slope = 1e4 * (model.predict_proba(X) - np.eye(3)[y]).T @ X + 0.5 * model.coef_
+    used = model.coef_ != 0
+    assert_allclose(slope[used], -0.5 * np.sign(model.coef_[used]), atol=1e-2)
+    assert (np.abs(slope[~used]) <= 0.51).all()

@@ -16,7 +16,7 @@ from .._ext.simd.l1_descent import descend_on_columns, descend_on_hessian
 from .._ext.simd.long_vectors import inner
 from .._typing import Array, Floats, Matrix
 from .data_term import DataTerm
-from .directions import factorise
+from .directions import REFINED, conjugate_gradients, factorise
 from .newton import ROUNDING, Solution
 
 _FIRST_WORKING_SET = 100
@@ -40,7 +40,7 @@ def minimise_l1(
     value, gradient = data.evaluate(theta, ridge)
     if not isfinite(value):
         raise FloatingPointError("The objective is not finite.")
-    total, accuracy = value + penalty(theta), 1e-2
+    total, accuracy, creeping = value + penalty(theta), 1e-2, 0
     for n_iter in range(1, max_iter + 1):
         advance(1)
         features, complete = _working_set(theta, gradient, lasso)
@@ -48,11 +48,14 @@ def minimise_l1(
         target[features] = _minimise_model(
             data, features, theta[features], gradient[features], ridge, lasso, accuracy
         )
+        if creeping >= 2:
+            target = _refined(data, theta, gradient, target, ridge, lasso)
         step = target - theta
         promise = penalty(theta) - penalty(target) - inner(gradient, step)
         if not isfinite(promise):
             raise FloatingPointError("The Newton step is not finite.")
-        if complete and promise <= max(tol * tol, ROUNDING / 100) * total:
+        least = ROUNDING / 100 if creeping == 1 else max(tol * tol, ROUNDING / 100)
+        if complete and promise <= least * total:
             return Solution(target, n_iter, "optimal")
         for halvings in range(60):
             length = 0.5**halvings
@@ -63,6 +66,9 @@ def minimise_l1(
                 break
         else:
             return Solution(theta, n_iter, "stalled")
+        # Steps that each leave most of their slope follow a direction too flat for the model.
+        slope_left = -inner(gradient + lasso[:, None] * np.sign(moved), step) / promise
+        creeping = creeping + 1 if slope_left > 0.5 else creeping * (creeping >= 2)
         theta, total = moved, value
         accuracy = min(1e-2, max(promise / total, 1e-4))
     return Solution(theta, max_iter, "out of iterations")
@@ -97,13 +103,7 @@ def _minimise_model(
     ridge, lasso = ridge[features], lasso[features]
     dense = isinstance(design.matrix, np.ndarray)
     if theta.size <= (_LARGEST_HESSIAN if dense else _FIRST_WORKING_SET):
-        if dense and 2 * len(columns) > design.d:  # cheaper than a copy of most of X
-            cells = (features[:, None] * data.n_scores + np.arange(data.n_scores)).ravel()
-            hessian = data.hessian(design.n)[0][np.ix_(cells, cells)]
-        else:
-            part = Design(design.matrix[:, columns], design.centre[columns], design.intercept)
-            hessian = gram(part, loss.curvature, loss.shares)
-        return _on_hessian(hessian, theta, gradient, ridge, lasso, accuracy)
+        return _on_hessian(_hessian_of(data, features), theta, gradient, ridge, lasso, accuracy)
 
     constant = np.full((1, design.n), design.intercept)
     block: Matrix
@@ -132,7 +132,7 @@ def _on_hessian(
     n_scores = theta.shape[1]
     x, slope, lasso = theta.flatten(), gradient.flatten(), np.repeat(lasso, n_scores)
     diagonal = hessian.reshape(-1)[:: len(x) + 1]
-    diagonal += np.repeat(ridge, n_scores) + 1e-12 * diagonal
+    diagonal += np.repeat(ridge, n_scores) + 1e-15 * diagonal
     diagonal[diagonal < 1e-100] = 1e-12
     enough = 1e-3 * accuracy * descend_on_hessian(hessian, slope, x, lasso, 0, 1)
     for _ in range(30):
@@ -145,14 +145,64 @@ def _on_hessian(
         rows = hessian[used]
         pull = slope[used] + lasso[used] * np.sign(x[used])
         move = -factorise(rows.take(used, axis=1), np.zeros(len(used))).solve(pull)
-        crossing = np.flatnonzero((x[used] * (x[used] + move) < 0) & (lasso[used] > 0))
-        if len(crossing):
-            lengths = -x[used[crossing]] / move[crossing]
-            first = crossing[lengths.argmin()]
-            move *= lengths.min()
-            move[first] = -x[used[first]]
+        cut_short = _stop_at_sign_change(x[used], move, lasso[used])
         x[used] += move
         slope += np.einsum("i,ij->j", move, rows)
-        if settled and not len(crossing):
+        if settled and not cut_short:
             break
     return x.reshape(theta.shape)
+
+
+def _stop_at_sign_change(x: Floats, move: Floats, lasso: Floats) -> bool:
+    """Shorten `move` to end where a penalised coordinate first reaches 0. Return whether it did."""
+    crossing = np.flatnonzero((x * (x + move) < 0) & (lasso > 0))
+    if len(crossing):
+        lengths = -x[crossing] / move[crossing]
+        first = crossing[lengths.argmin()]
+        move *= lengths.min()
+        move[first] = -x[first]
+    return bool(len(crossing))
+
+
+def _refined(
+    data: DataTerm, theta: Floats, gradient: Floats, target: Floats, ridge: Floats, lasso: Floats
+) -> Floats:
+    """Minimise the model among points with the target's signs, by products through the data."""
+    design, n_scores = data.design, data.n_scores
+    features = np.append(np.flatnonzero(target[:-1].any(axis=1)), design.d)
+    if len(features) * n_scores > _LARGEST_HESSIAN:
+        return target
+    hessian, cells = _hessian_of(data, features), _cells(features, n_scores)
+    x, ridges, lasso = target.flatten(), np.repeat(ridge, n_scores), np.repeat(lasso, n_scores)
+
+    def times(vector: Floats) -> Floats:
+        whole = np.zeros(len(x))
+        whole[used] = vector
+        return data.hessian_times(whole.reshape(theta.shape), ridge).ravel()[used]
+
+    for _ in range(10):
+        kept = np.flatnonzero((x[cells] != 0) | (lasso[cells] == 0))
+        if not len(used := cells[kept]):
+            break
+        slope = gradient + data.hessian_times(x.reshape(theta.shape) - theta, ridge)
+        pull = slope.ravel()[used] + lasso[used] * np.sign(x[used])
+        factor = factorise(hessian[np.ix_(kept, kept)], ridges[used])
+        move = -conjugate_gradients(times, factor.solve, pull, REFINED)[0]
+        cut_short = _stop_at_sign_change(x[used], move, lasso[used])
+        x[used] += move
+        if not cut_short:
+            break
+    return x.reshape(theta.shape)
+
+
+def _cells(features: Array, n_scores: int) -> Array:
+    return (features[:, None] * n_scores + np.arange(n_scores)).ravel()
+
+
+def _hessian_of(data: DataTerm, features: Array) -> Floats:
+    design, columns = data.design, features[:-1]
+    if isinstance(design.matrix, np.ndarray) and 2 * len(columns) > design.d:
+        cells = _cells(features, data.n_scores)  # cheaper than a copy of most of X
+        return data.hessian(design.n)[0][np.ix_(cells, cells)]
+    part = Design(design.matrix[:, columns], design.centre[columns], design.intercept)
+    return gram(part, data.loss.curvature, data.loss.shares)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base import derived, require_shape
-from .._columns import code_tables, columns_of, encode_columns
+from .._columns import Column, code_tables, columns_of, encode_columns
 from .._ext.simd.scorers import GaussianScorer
 from .._ext.simd.scoring import RAW, Scorer
 from .._params import ARRAY, NON_NEGATIVE, NONE
@@ -74,6 +74,8 @@ class MixedNB(NaiveBayes):
     _takes_sparse = False
 
     categories_: list[Array | None]
+    category_count_: list[Floats]
+    _moments: Floats
 
     def __init__(
         self,
@@ -96,14 +98,28 @@ class MixedNB(NaiveBayes):
     def _training_rows(self, X: MatrixLike, first: bool) -> Matrix:
         columns = columns_of(self, X, reset=first)
         if first:
-            nominal = [c.holds_text_or_categories() or c.holds_booleans() for c in columns]
+            nominal = list(map(_is_nominal, columns))
             self.is_categorical_ = np.array(nominal)
             self.categories_ = [np.empty(0, object) if flag else None for flag in nominal]
+        else:
+            self._settle_empty_columns(columns)
         self.categories_ = [
             None if known is None else _extended(known, column.categories())
             for known, column in zip(self.categories_, columns, strict=True)
         ]
         return encode_columns(columns, code_tables(self.categories_))
+
+    def _settle_empty_columns(self, columns: list[Column]) -> None:
+        """A column that has had no value passes for numeric, until a batch shows otherwise."""
+        numeric = np.flatnonzero(~self.is_categorical_)
+        for place in np.flatnonzero(~self._moments[0].any(axis=0))[::-1]:
+            if _is_nominal(columns[j := numeric[place]]):
+                tables, known = list(self.category_count_), list(self.categories_)
+                tables.insert(j - place, np.zeros((len(self.classes_), 1)))
+                known[j] = np.empty(0, object)
+                self.category_count_, self.categories_ = tables, known
+                self.is_categorical_ = np.array([values is not None for values in known])
+                self._moments = np.delete(self._moments, place, axis=2)
 
     def _tally(self, X: Matrix, labels: Codes, weights: Floats | None) -> Tally:
         n_classes = len(self.classes_)
@@ -183,6 +199,10 @@ class MixedNB(NaiveBayes):
         known = [categories for categories in self.categories_ if categories is not None]
         for categories, table in zip(known, self.feature_log_prob_, strict=True):
             require_shape("feature_log_prob_", table, n_classes, max(len(categories), 1))
+
+
+def _is_nominal(column: Column) -> bool:
+    return column.holds_text_or_categories() or column.holds_booleans()
 
 
 def _extended(known: Array, found: Array) -> Array:

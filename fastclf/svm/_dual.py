@@ -92,10 +92,11 @@ class DualProblem:
         else:
             weights = weights / weights[weights > 0].mean()  # only their ratios matter
             caps = signs * weights
-            beta, slope = (
-                self._nu_start(weights, settings.nu, settings.caps_nu or near is not None),
-                np.zeros(len(signs)),
+            total = self.nu_share(weights, near is not None) * weights.sum() / 2
+            beta = signs * np.concatenate(
+                [_fill(w, total) for w in np.split(weights, [self._n_first])]
             )
+            slope = np.zeros(len(signs))
             _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta, slope)
         self._state = beta, slope, np.minimum(caps, 0), np.maximum(caps, 0)
         self._steps, self._scale = 0, 0.0
@@ -179,18 +180,17 @@ class DualProblem:
         _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta - near.beta, slope)
         return beta, slope
 
-    def _nu_start(self, weights: Floats, nu: float, capped: bool) -> Floats:
-        sides, share, parts = np.split(weights, [self._n_first]), nu * weights.sum() / 2, []
-        if capped:
-            share = min(share, *map(np.sum, sides))
-        for caps in sides:
-            if share > caps.sum() * (1 + 1e-12):
-                raise ValueError(
-                    f"specified nu is infeasible: nu={nu} is more than twice the smaller class's "
-                    f"share of a pair, {caps.sum() / weights.sum():.4g}."
-                )
-            parts.append(_fill(caps, share))
-        return np.concatenate(parts) * self.signs
+    def nu_share(self, weights: Floats, fold: bool) -> float:
+        """Return nu, lowered to what the smaller class allows if the user is not to blame."""
+        nu, totals = self._settings.nu, [side.sum() for side in np.split(weights, [self._n_first])]
+        assert nu is not None
+        most = 2 * min(totals) / sum(totals)
+        if nu > most * (1 + 1e-12) and not (fold or self._settings.caps_nu):
+            raise ValueError(
+                f"specified nu is infeasible: nu={nu} is more than twice the smaller class's "
+                f"share of a pair, {most / 2:.4g}."
+            )
+        return min(nu, most)
 
     def _optimise(self, tol: float) -> tuple[DualSolver, bool]:
         """Solve to the tolerance in float64, however the slopes were kept along the way."""

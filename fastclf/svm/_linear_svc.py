@@ -20,6 +20,7 @@ from .._linear.model import (
 from .._linear.multipliers import minimise_hinge
 from .._linear.newton import RidgeObjective, Solution, minimise
 from .._linear.proximal import minimise_l1
+from .._linear.rotation import parting_rotation
 from .._parallel import parallel_map, progress_bar
 from .._params import BOOLEAN, CLASS_WEIGHT, POSITIVE, SEED, VERBOSE, one_of, whole
 from .._targets import (
@@ -30,7 +31,7 @@ from .._targets import (
     require_two_classes,
 )
 from .._typing import Codes, Floats, MatrixLike, Seed
-from .._validation import check_training_X, without_repeats
+from .._validation import check_matrix, check_training_X, without_repeats
 
 
 class LinearSVC(LinearClassifier):
@@ -150,11 +151,13 @@ class LinearSVC(LinearClassifier):
         weights = check_weights(sample_weight, len(labels))
         factors = class_weights(self.class_weight, self.classes_, labels, weights)
         n_models = 1 if joint or n_classes == 2 else n_classes
+        rotation = parting_rotation(X) if joint or self.penalty == "l2" else None
         with (
             explaining_overflow(self, X),
             progress_bar(self.verbose, "Models", n_models, "model") as advance,
         ):
-            solve = self._solver(X, n_classes if joint else 1, advance)
+            rotated = X if rotation is None else check_matrix(X @ rotation, "later")
+            solve = self._solver(rotated, n_classes if joint else 1, advance)
             if n_models == 1:
                 solutions = [solve(labels, combine_weights(weights, factors, labels))]
             else:
@@ -169,6 +172,8 @@ class LinearSVC(LinearClassifier):
                 )
         warn_unless_optimal(self, max(solutions, key=lambda found: found.outcome != "optimal"))
         theta = np.hstack([found.theta for found in solutions])
+        if rotation is not None:
+            theta[:-1] = rotation @ theta[:-1]
         if joint and n_classes == 2:
             theta = theta[:, 1:] - theta[:, :1]
         self.coef_, intercept = coefficients(theta, np.zeros(X.shape[1]), self.intercept_scaling)

@@ -160,7 +160,14 @@ class TreeModel(Classifier, ABC):
                     for column, flag in zip(columns, mask, strict=True)
                 ]
         if self.categories_ is None:
-            checked = check_training_X(self, X, "now" if sparse.issparse(X) else "allow-nan")
+            try:
+                checked = check_training_X(self, X, "now" if sparse.issparse(X) else "allow-nan")
+            except ValueError as error:
+                if "could not convert string" in str(error):
+                    error.add_note(
+                        'To split on text columns, set categorical_features="from_dtype".'
+                    )
+                raise
             if not _features.may_hold_large_integers(X, checked):
                 return checked
             columns = _features.plain_columns(self, X)

@@ -68,7 +68,9 @@ class _Binary(Outline):
             values: Any = self._tree.categories_[feature]
             operand = "{" + ", ".join(map(str, values[nodes.subsets[node]])) + "}"
             relations = ("not in", "in") if nodes.missing_left[node] else ("in", "not in")
-        elif feature in self._tree._integer_levels and np.isfinite(threshold):
+        elif np.isinf(threshold):
+            relations, operand = ("is not", "is") if threshold > 0 else ("is", "is not"), "missing"
+        elif feature in self._tree._integer_levels:
             low, high = self._tree._integer_levels[feature][int(threshold) :][:2].tolist()
             operand = str((low + high) // 2)
         else:
