@@ -246,3 +246,14 @@ def test_weak_elastic_net_converges_on_unscaled_columns():
     used = model.coef_ != 0
     assert_allclose(slope[used], -0.5 * np.sign(model.coef_[used]), atol=1e-2)
     assert (np.abs(slope[~used]) <= 0.51).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("d", "classes"), [(127, 3), (128, 5), (159, 11), (1030, 4)])
+def test_gradient_vanishes_on_wide_rows(d, classes, dtype):
+    X, y = clusters(0, 301, d, classes, gap=0.3)
+    X = X.astype(dtype)
+    model = LogisticRegression(C=0.1, tol=1e-9).fit(X, y)
+    errors = special.softmax(X @ model.coef_.T + model.intercept_, axis=1) - np.eye(classes)[y]
+    assert_allclose(0.1 * errors.T @ X + model.coef_, 0, atol=1e-6)
+    assert_allclose(errors.sum(axis=0), 0, atol=1e-6)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._ext.simd.curvature import gram
 from .._ext.simd.design import Design
-from .._ext.simd.l1_descent import descend_on_columns, descend_on_hessian
+from .._ext.simd.l1_descent import descend_on_columns, descend_on_hessian, stop_at_sign_change
 from .._ext.simd.long_vectors import inner
 from .._typing import Array, Floats, Matrix
 from .data_term import DataTerm
@@ -103,7 +103,10 @@ def _minimise_model(
     ridge, lasso = ridge[features], lasso[features]
     dense = isinstance(design.matrix, np.ndarray)
     if theta.size <= (_LARGEST_HESSIAN if dense else _FIRST_WORKING_SET):
-        return _on_hessian(_hessian_of(data, features), theta, gradient, ridge, lasso, accuracy)
+        x, penalties = theta.flatten(), (lasso.repeat(data.n_scores), ridge.repeat(data.n_scores))
+        hessian = _hessian_of(data, features)
+        descend_on_hessian(hessian, gradient.flatten(), x, *penalties, 1e-3 * accuracy, factorise)
+        return x.reshape(theta.shape)
 
     constant = np.full((1, design.n), design.intercept)
     block: Matrix
@@ -124,44 +127,6 @@ def _minimise_model(
         block, loss.curvature, loss.shares, gradient, target, lasso, ridge, diagonal, accuracy, 300
     )
     return target
-
-
-def _on_hessian(
-    hessian: Floats, theta: Floats, gradient: Floats, ridge: Floats, lasso: Floats, accuracy: float
-) -> Floats:
-    n_scores = theta.shape[1]
-    x, slope, lasso = theta.flatten(), gradient.flatten(), np.repeat(lasso, n_scores)
-    diagonal = hessian.reshape(-1)[:: len(x) + 1]
-    diagonal += np.repeat(ridge, n_scores) + 1e-15 * diagonal
-    diagonal[diagonal < 1e-100] = 1e-12
-    enough = 1e-3 * accuracy * descend_on_hessian(hessian, slope, x, lasso, 0, 1)
-    for _ in range(30):
-        settled = descend_on_hessian(hessian, slope, x, lasso, enough, 20) <= enough
-        # Coordinate descent finds the signs, but crawls along correlated columns. With the signs
-        # known, the minimum is a linear solve away; go towards it until a sign would change.
-        used = np.flatnonzero((x != 0) | (lasso == 0))
-        if not len(used):
-            break
-        rows = hessian[used]
-        pull = slope[used] + lasso[used] * np.sign(x[used])
-        move = -factorise(rows.take(used, axis=1), np.zeros(len(used))).solve(pull)
-        cut_short = _stop_at_sign_change(x[used], move, lasso[used])
-        x[used] += move
-        slope += np.einsum("i,ij->j", move, rows)
-        if settled and not cut_short:
-            break
-    return x.reshape(theta.shape)
-
-
-def _stop_at_sign_change(x: Floats, move: Floats, lasso: Floats) -> bool:
-    """Shorten `move` to end where a penalised coordinate first reaches 0. Return whether it did."""
-    crossing = np.flatnonzero((x * (x + move) < 0) & (lasso > 0))
-    if len(crossing):
-        lengths = -x[crossing] / move[crossing]
-        first = crossing[lengths.argmin()]
-        move *= lengths.min()
-        move[first] = -x[first]
-    return bool(len(crossing))
 
 
 def _refined(
@@ -188,7 +153,7 @@ def _refined(
         pull = slope.ravel()[used] + lasso[used] * np.sign(x[used])
         factor = factorise(hessian[np.ix_(kept, kept)], ridges[used])
         move = -conjugate_gradients(times, factor.solve, pull, REFINED)[0]
-        cut_short = _stop_at_sign_change(x[used], move, lasso[used])
+        cut_short = stop_at_sign_change(x, move, lasso, used)
         x[used] += move
         if not cut_short:
             break
@@ -202,7 +167,10 @@ def _cells(features: Array, n_scores: int) -> Array:
 def _hessian_of(data: DataTerm, features: Array) -> Floats:
     design, columns = data.design, features[:-1]
     if isinstance(design.matrix, np.ndarray) and 2 * len(columns) > design.d:
-        cells = _cells(features, data.n_scores)  # cheaper than a copy of most of X
-        return data.hessian(design.n)[0][np.ix_(cells, cells)]
+        whole = data.hessian(design.n)[0]  # cheaper than a copy of most of X
+        if len(columns) == design.d:
+            return whole
+        cells = _cells(features, data.n_scores)
+        return whole[np.ix_(cells, cells)]
     part = Design(design.matrix[:, columns], design.centre[columns], design.intercept)
     return gram(part, data.loss.curvature, data.loss.shares)

@@ -14,6 +14,8 @@ from .._typing import Array, Codes, Floats, Matrix
 
 #: A pair with more rows than this has enough work in each round for all threads.
 _LARGE_PAIR = 4000
+#: One with no more than this is mostly Python, so threads would only wait for one another.
+_TINY_PAIR = 80
 _LARGEST_WORKING_SET = 320
 #: With fewer rows than this, checking float32 sums costs more than they save.
 ROUGH_FROM = 700
@@ -102,7 +104,7 @@ class KernelSource:
         pairs: list[tuple[int, int]],
         solve: Callable[[tuple[int, int], Codes, KernelRows | Subset], None],
     ) -> None:
-        """Call `solve` on each pair: large ones in turn, and small ones side by side.
+        """Call `solve` on each pair: large and tiny ones in turn, and small ones side by side.
 
         Whether a pair is cached does not depend on the threads, so neither does its solution.
         """
@@ -110,7 +112,8 @@ class KernelSource:
         small = {
             pair
             for pair in pairs
-            if self._size(pair) <= _LARGE_PAIR and self._cache_need(pair) * at_once <= self._cells
+            if _TINY_PAIR < self._size(pair) <= _LARGE_PAIR
+            and self._cache_need(pair) * at_once <= self._cells
         }
         if any(map(self._cache_need, pairs)):
             self._by_class  # noqa: B018  (built before the threads that share it start)

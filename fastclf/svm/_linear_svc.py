@@ -189,9 +189,7 @@ class LinearSVC(LinearClassifier):
         lasso = squared and self.penalty == "l1"
         # Sweeps are far cheaper than Newton steps on wide data, if its columns are of one scale.
         wide = design.n < 3 * design.d or (not isinstance(X, np.ndarray) and design.d > 500)
-        sweeps = 0
-        if not lasso and ((wide and design.d > 100) or not squared):
-            sweeps = 300 if wide or design.n < 2000 else 0
+        sweeps = 300 if wide and not lasso and (design.d > 100 or not squared) else 0
         if sweeps:
             rows = without_repeats(X)
             norms = squared_norms(rows)

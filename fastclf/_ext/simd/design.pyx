@@ -12,7 +12,7 @@ from ..arrays cimport doubles, new_matrix
 from ..memory cimport allocate, clamp, pieces, round_up, zeros
 from ..pool cimport Job, poll
 from .losses cimport LONGEST_BLOCK, RowMap
-from .products cimport STRIP, Strided, add_inner_products, add_weighted_columns
+from .products cimport PANEL, STRIP, Strided, add_inner_products, add_weighted_columns
 from .rows cimport Rows
 from .sparse_products cimport weigh_sparse_row
 from .vectors cimport (
@@ -24,6 +24,7 @@ cnp.import_array()
 cdef enum:
     PART_WORK = 1 << 16
     MOST_PARTS = 32
+    WIDE_FROM = 128
 
 
 cdef class Design:
@@ -93,13 +94,16 @@ cdef class Design:
         )
         if job.by_rows:
             job.width = DOUBLES * (8 if self.d < 64 else 1)
+        elif classes > 1 and self.d >= WIDE_FROM and self.X.column_step == self.X.item_size:
+            job.width = 32 if self.d < 1024 else 16
+            job.lay_out_by_class()
         else:
             job.width = 64 if self.X.sparse else 128 if self.d < 256 else (
                 64 if self.d < 512 else 32
             )
         job.n_parts = clamp(
             self.n * (self.entries_per_row + 16) * pieces(classes, 4) // PART_WORK, 1,
-            clamp(self.n // max(job.width, 4 * classes), 1, MOST_PARTS),
+            clamp(self.n // max(job.width, 4 * classes, 128 * (job.stride > 0)), 1, MOST_PARTS),
         )
         job.bias = zeros(classes)
         add_scaled(job.bias, self.intercept, job.theta + self.d * classes, classes)
@@ -122,17 +126,36 @@ cdef class Pass(Job):
     cdef bint by_rows
     cdef double values[MOST_PARTS]
 
+    # On wide rows with several classes, vectors run along the rows, which then need no transposing.
+    # Each row, and each class's weights and gradient, is padded to `stride`.
+    cdef Py_ssize_t stride
+    cdef double* by_class
+
     def __dealloc__(self):
         free(self.bias)
+        free(self.by_class)
+
+    cdef int lay_out_by_class(self) except -1:
+        cdef Py_ssize_t j, k
+        self.stride = (pieces(self.X.d + 1, PANEL) | 1) * PANEL  # odd, to spread the cache sets
+        self.by_class = zeros(self.classes * self.stride)
+        for j in range(self.X.d):
+            for k in range(self.classes):
+                self.by_class[k * self.stride + j] = self.theta[j * self.classes + k]
+        return 0
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef Py_ssize_t width = self.width, n_blocks = pieces(self.X.n, width)
         cdef Py_ssize_t block, start, count, i, k
-        cdef Py_ssize_t room = self.classes if self.X.sparse else (self.X.d + 1) * width
+        cdef Py_ssize_t room = self.classes if self.X.sparse else max(
+            (self.X.d + 1) * width, self.stride * (width + self.classes)
+        )
         cdef double* scores = <double*>allocate(self.classes * width + room, sizeof(double))
         cdef double* buffer = scores + self.classes * width
         cdef const double* rows
         cdef double value = 0
+        cdef double* sums = buffer + self.stride * width
+        memset(sums, 0, self.classes * self.stride * sizeof(double))
         try:
             for block in range(n_blocks * index // self.n_parts,
                                n_blocks * (index + 1) // self.n_parts):
@@ -149,7 +172,16 @@ cdef class Pass(Job):
                             )
                 else:
                     value += self.loss.apply(start, width, scores, width)
-                    self.backward(index, start, count, rows, scores)
+                    if self.stride:
+                        add_weighted_columns(Strided(scores, width, 1), self.classes, rows, count,
+                                             self.stride, sums)
+                    else:
+                        self.backward(index, start, count, rows, scores)
+            for i in range(self.X.d + 1 if self.stride and not self.planes else 0):
+                for k in range(self.classes):
+                    self.work[(index * (self.X.d + 1) + i) * self.classes + k] = (
+                        sums[k * self.stride + i]
+                    )
         finally:
             free(scores)
         self.values[index] = value
@@ -172,6 +204,11 @@ cdef class Pass(Job):
                                  self.X.indptr[start + i + 1] - at, weights, self.classes, buffer)
                 for k in range(self.classes):
                     scores[k * width + i] += buffer[k]
+        elif self.stride:
+            for i in range(count):
+                self.write_centred(start + i, buffer + i * self.stride)
+            add_inner_products(self.by_class, self.classes, buffer, count, self.stride, False,
+                               scores, width)
         elif self.by_rows:
             rows = self.X.block(start, count, buffer)
             for i in range(count):
@@ -182,6 +219,15 @@ cdef class Pass(Job):
             for i in range(width):
                 buffer[d * width + i] = self.design.intercept
         return rows
+
+    cdef inline void write_centred(self, Py_ssize_t i, double* out) noexcept nogil:
+        cdef const double* x = self.X.block(i, 1, out)
+        cdef const double* origin = self.design.origin
+        cdef Py_ssize_t j, d = self.X.d
+        for j in range(d):
+            out[j] = x[j] - origin[j]
+        for j in range(d, self.stride):
+            out[j] = self.design.intercept * (j == d)
 
     cdef void backward(
         self, Py_ssize_t part, Py_ssize_t start, Py_ssize_t count, const double* rows,

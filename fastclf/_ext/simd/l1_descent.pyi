@@ -1,8 +1,18 @@
-from ..._typing import Floats, Matrix
+from collections.abc import Callable
 
+from ..._typing import Array, Floats, Matrix
+from .curvature import Cholesky
+
+def stop_at_sign_change(x: Floats, move: Floats, lasso: Floats, used: Array) -> bool: ...
 def descend_on_hessian(
-    H: Floats, slope: Floats, x: Floats, lasso: Floats, enough: float, sweeps: int
-) -> float: ...
+    H: Floats,
+    slope: Floats,
+    x: Floats,
+    lasso: Floats,
+    ridge: Floats,
+    ratio: float,
+    factorise: Callable[[Floats, Floats], Cholesky],
+) -> None: ...
 def descend_on_columns(
     matrix: Matrix,
     curvature: Floats,

@@ -6,13 +6,17 @@ progress is the sum of curvature * move**2.
 
 import numpy as np
 
+cimport numpy as cnp
 from libc.math cimport copysign, fabs
 from libc.stdint cimport int32_t, uint64_t
 
+from ..arrays cimport new_matrix
 from ..draws cimport draw_below
 from ..pool cimport poll
 from .rows cimport Rows
 from .vectors cimport add_scaled
+
+cnp.import_array()
 
 
 cdef inline double best_value(
@@ -22,26 +26,80 @@ cdef inline double best_value(
     return copysign(max(fabs(pull) - lasso, 0), pull) / curvature
 
 
-def descend_on_hessian(
+cdef double sweep(
     const double[:, ::1] H, double[::1] slope, double[::1] x, const double[::1] lasso,
     double enough, int sweeps,
-):
+) except? -1 nogil:
     """Sweep until one's progress is under `enough`, keeping `slope` current. Return the last."""
     cdef Py_ssize_t j, size = x.shape[0]
     cdef double move, progress = 0
-    with nogil:
-        while sweeps:
-            sweeps, progress = sweeps - 1, 0
-            for j in range(size):
-                move = best_value(x[j], slope[j], H[j, j], lasso[j]) - x[j]
-                if move:
-                    x[j] += move
-                    add_scaled(&slope[0], move, &H[j, 0], size)
-                    progress += H[j, j] * move * move
-            if progress <= enough:
-                break
-            poll()
+    while sweeps:
+        sweeps, progress = sweeps - 1, 0
+        for j in range(size):
+            move = best_value(x[j], slope[j], H[j, j], lasso[j]) - x[j]
+            if move:
+                x[j] += move
+                add_scaled(&slope[0], move, &H[j, 0], size)
+                progress += H[j, j] * move * move
+        if progress <= enough:
+            break
+        poll()
     return progress
+
+
+cpdef bint stop_at_sign_change(
+    const double[::1] x, double[::1] move, const double[::1] lasso, const Py_ssize_t[::1] used
+) noexcept:
+    """Shorten a move of x[used] to end where a penalised one first reaches 0. Say if it did."""
+    cdef Py_ssize_t i, j, first = -1
+    cdef double length = 1
+    for i in range(move.shape[0]):
+        j = used[i]
+        if lasso[j] > 0 and x[j] * (x[j] + length * move[i]) < 0:
+            length, first = -x[j] / move[i], i
+    for i in range(move.shape[0] if first >= 0 else 0):
+        move[i] = -x[used[i]] if i == first else length * move[i]
+    return first >= 0
+
+
+def descend_on_hessian(
+    double[:, ::1] H, double[::1] slope, double[::1] x, const double[::1] lasso,
+    const double[::1] ridge, double ratio, factorise,
+):
+    """Descend until progress is under `ratio` times the first sweep's. `ridge` is added to H.
+
+    Coordinate descent finds the signs, but crawls along correlated columns. With the signs known,
+    the minimum is a linear solve away, so each round goes towards it until a sign would change.
+    """
+    cdef Py_ssize_t i, j, count, size = x.shape[0]
+    cdef Py_ssize_t[::1] used = np.empty(size, np.intp)
+    cdef cnp.ndarray block, pull
+    cdef double[::1] move
+    cdef bint settled, cut_short
+    for j in range(size):
+        H[j, j] += ridge[j] + 1e-15 * H[j, j]
+        H[j, j] = 1e-12 if H[j, j] < 1e-100 else H[j, j]
+    cdef double enough = ratio * sweep(H, slope, x, lasso, 0, 1)
+    for _ in range(30):
+        with nogil:
+            settled, count = sweep(H, slope, x, lasso, enough, 20) <= enough, 0
+        for j in range(size):
+            used[count] = j
+            count += x[j] != 0 or lasso[j] == 0
+        if not count:
+            break
+        block, pull = new_matrix(count, count, False), np.empty(count)
+        for i in range(count):
+            (<double*>pull.data)[i] = -slope[used[i]] - copysign(lasso[used[i]], x[used[i]])
+            for j in range(count):
+                (<double*>block.data)[i * count + j] = H[used[i], used[j]]
+        move = factorise(block, np.zeros(count)).solve(pull)
+        cut_short = stop_at_sign_change(x, move, lasso, used)
+        for i in range(count):
+            x[used[i]] += move[i]
+            add_scaled(&slope[0], move[i], &H[used[i], 0], size)
+        if settled and not cut_short:
+            break
 
 
 def descend_on_columns(

@@ -45,7 +45,7 @@ cdef inline void add_weighted_columns(
     # out[k, :] += sum_j weights[k, j] * panel[j, :]
     cdef Py_ssize_t piece, at, size
     while classes:
-        size = TILE_ROWS if classes >= TILE_ROWS else 4 if classes >= 4 else min(classes, 2)
+        size = TILE_ROWS if classes >= TILE_ROWS else min(classes, 4)
         for piece in range(width // PANEL):
             at = piece * PANEL
             # A constant size lets the compiler keep the tile in registers.
@@ -53,6 +53,8 @@ cdef inline void add_weighted_columns(
                 weigh_tile(TILE_ROWS, weights, panel + at, d, width, out + at)
             elif size == 4:
                 weigh_tile(4, weights, panel + at, d, width, out + at)
+            elif size == 3:
+                weigh_tile(3, weights, panel + at, d, width, out + at)
             elif size == 2:
                 weigh_tile(2, weights, panel + at, d, width, out + at)
             else:
@@ -113,7 +115,10 @@ cdef inline void add_inner_products(
         inner_strip(STRIP, left + a * width, right, a + STRIP if lower else n_right, width,
                     out + a * out_step, out_step)
         a += STRIP
-    while a < n_left:
+    if a + 2 <= n_left:
+        inner_strip(2, left + a * width, right, a + 2 if lower else n_right, width,
+                    out + a * out_step, out_step)
+        a += 2
+    if a < n_left:
         inner_strip(1, left + a * width, right, a + 1 if lower else n_right, width,
                     out + a * out_step, out_step)
-        a += 1

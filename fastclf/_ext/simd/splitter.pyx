@@ -233,6 +233,8 @@ cdef inline int32_t draw_cut(
         return low
     while size > 1:
         half = size >> 1
+        prefetch(levels + low + half // 2)
+        prefetch(levels + low + half + half // 2)
         low, size = low + half * (levels[low + half] <= value), size - half
     return low
 

@@ -92,12 +92,12 @@ cdef class Walk(Job):
     cdef bint by_tree
     cdef const uint8_t* skipped
     cdef void* out
-    cdef Py_ssize_t block
+    cdef Py_ssize_t block, span  # rows that walk together, and rows in a chunk
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t start = index * self.block, count = min(self.block, self.X.n - start), i
-        cdef Py_ssize_t rows = count if self.by_tree else 1, classes = self.trees.n_classes
-        cdef Py_ssize_t most = count if self.by_tree else self.trees.n_trees
+        cdef Py_ssize_t start = index * self.span, stop = min(start + self.span, self.X.n), i, count
+        cdef Py_ssize_t rows = min(self.block, stop - start), classes = self.trees.n_classes
+        cdef Py_ssize_t most = rows if self.by_tree else self.trees.n_trees
         cdef Py_ssize_t room = 0 if self.X.sparse else self.X.d
         cdef Py_ssize_t widest = (1 << self.trees.shift) + 1
         cdef Work work
@@ -111,30 +111,49 @@ cdef class Walk(Job):
         try:
             for i in range(rows * (self.trees.used.shape[0] + 1) if self.X.sparse else 0):
                 work.keys[i] = key_of(0)
-            if self.by_tree:
+            while start < stop:
+                count = min(rows, stop - start)
                 self.convert(&work, start, count)
-                self.tree_by_tree(&work, start, count)
-            else:
-                for i in range(start, start + count):
-                    self.convert(&work, i, 1)
-                    self.all_trees(&work, i)
+                if self.by_tree:
+                    self.tree_by_tree(&work, start, count)
+                else:
+                    self.all_trees(&work, start)
+                if self.X.sparse and start + count < stop:
+                    self.write_sparse(&work, start, count, True)
+                start += count
         finally:
             free(work.sums)
         return 0
 
     cdef void convert(self, Work* work, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t i, at, half = 1 << self.trees.shift - 1
+        cdef Py_ssize_t half = 1 << self.trees.shift - 1
         work.width, work.doubled = self.trees.used.shape[0] + 1, False
         if self.X.sparse:
-            for i in range(count):
-                for at in range(self.X.indptr[start + i], self.X.indptr[start + i + 1]):
-                    work.keys[i * work.width + self.trees.column_of[self.X.indices[at]]] = key_of(
-                        self.X.values[at]
-                    )
+            self.write_sparse(work, start, count, False)
         elif self.write_keys(work, start, count, work.keys, 0):
             work.width, work.doubled = work.width + half, True
             self.write_keys(work, start, count, work.keys, 0)
             self.write_keys(work, start, count, work.keys + half, stop_key(0))
+
+    cdef inline void write_sparse(
+        self, Work* work, Py_ssize_t start, Py_ssize_t count, bint erase
+    ) noexcept nogil:
+        """Write sparse rows' keys among those of 0, or put those back."""
+        cdef const int32_t* column_of = &self.trees.column_of[0]
+        cdef const int32_t* columns = self.X.indices
+        cdef const double* values = self.X.values
+        cdef uint32_t* keys
+        cdef Py_ssize_t group[GROUP]
+        cdef Py_ssize_t i, j, at, stop
+        for i in range(count):
+            at, stop = self.X.indptr[start + i], self.X.indptr[start + i + 1]
+            keys = work.keys + i * work.width
+            while at < stop:  # the last group is made up with repeats
+                for j in range(GROUP):
+                    group[j] = column_of[columns[min(at + j, stop - 1)]]
+                for j in range(GROUP):
+                    keys[group[j]] = key_of(0 if erase else values[min(at + j, stop - 1)])
+                at += GROUP
 
     cdef bint write_keys(
         self, Work* work, Py_ssize_t start, Py_ssize_t count, uint32_t* keys, uint32_t if_missing
@@ -143,18 +162,20 @@ cdef class Walk(Job):
         cdef Py_ssize_t n_used = self.trees.used.shape[0], i, j
         cdef const int32_t* used = &self.trees.used[0] if n_used else NULL
         cdef const double* x
-        cdef uint32_t lowest = 1
+        cdef Py_ssize_t d = self.X.d, width = work.width
+        cdef const double* plain = <const double*>self.X.data + start * d if self.X.plain else NULL
+        cdef uint32_t lowest = 1, key
         for i in range(count):
-            x, keys[0] = self.X.block(start + i, 1, work.buffer), 0
-            if n_used == self.X.d:
+            x, keys[0] = plain + i * d if plain else self.X.block(start + i, 1, work.buffer), 0
+            if n_used == d and d >= 8:
                 for j in range(n_used):
-                    keys[1 + j] = key_or(x[j], if_missing)
+                    key = keys[1 + j] = key_or(x[j], if_missing)
+                    lowest = min(lowest, key)
             else:
                 for j in range(n_used):
-                    keys[1 + j] = key_or(x[used[j]], if_missing)
-            for j in range(n_used):
-                lowest = min(lowest, keys[1 + j])
-            keys += work.width
+                    key = keys[1 + j] = key_or(x[used[j]], if_missing)
+                    lowest = min(lowest, key)
+            keys += width
         return not lowest
 
     cdef inline void walk(self, Work* work, Py_ssize_t count) noexcept nogil:
@@ -231,6 +252,9 @@ cdef class Walk(Job):
         cdef Py_ssize_t classes = self.trees.n_classes, n_trees = self.trees.n_trees
         cdef Py_ssize_t tree, i, n_open = count, kept, check = self.next_check(0), row
         cdef int32_t* rows = work.open_rows
+        cdef Walker* walkers = work.walkers
+        cdef const uint32_t* keys = work.keys
+        cdef Py_ssize_t width = work.width, root
         memset(work.sums, 0, count * classes * sizeof(double))
         for i in range(count):
             rows[i] = i
@@ -246,9 +270,9 @@ cdef class Walk(Job):
                 for i in range(count):
                     row, rows[n_open] = start + i, i
                     n_open += not self.skipped[tree * pieces(self.X.n, 8) + row // 8] >> row % 8 & 1
+            root = self.trees.roots[tree]
             for i in range(n_open):
-                work.walkers[i] = Walker(work.keys + rows[i] * work.width, self.trees.roots[tree],
-                                         i)
+                walkers[i] = Walker(keys + rows[i] * width, root, i)
             self.fetch(min(tree + 1, n_trees - 1), n_open)
             self.reach_leaves(work, n_open, start, rows)
             if self.output == LEAF_NUMBERS:
@@ -294,9 +318,6 @@ cdef class Walk(Job):
                     self.credit(work.stops[i], work.sums)
             done = stop
         self.conclude(work.sums, row)
-        for i in range(self.X.indptr[row] if self.X.sparse else 0,
-                       self.X.indptr[row + 1] if self.X.sparse else 0):
-            work.keys[self.trees.column_of[self.X.indices[i]]] = key_of(0)
 
     cdef inline void conclude(self, const double* sums, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t k, best = 0, classes = self.trees.n_classes
@@ -337,10 +358,11 @@ def walk(Layout trees, X, Output output, cnp.ndarray skipped=None):
         job.skipped = <const uint8_t*>skipped.data
     # Large blocks read each tree less often, but their rows and sums have to stay in cache.
     job.block = clamp((1 << 19) // (4 * trees.used.shape[0] + 8 * trees.n_classes + 32), 32, 8192)
-    n_blocks = pieces(n, job.block if job.by_tree else 256)
+    n_blocks = pieces(n, max(job.block, 1024 * job.X.sparse) if job.by_tree else 256)
     if n * (trees.n_trees + job.X.entries_per_row() // 16) > 4000:
         n_blocks = pieces(n_blocks, thread_count()) * thread_count()
-    job.block = pieces(n, n_blocks)
+    job.span = pieces(n, n_blocks)
+    job.block = job.block if job.by_tree else 1
     with nogil:
-        job.run(pieces(n, job.block))
+        job.run(pieces(n, job.span))
     return result
