@@ -89,12 +89,11 @@ cdef class Design:
         cdef Py_ssize_t j, classes = theta.shape[1]
         job.design, job.X, job.classes = self, self.X, classes
         job.theta = doubles(theta, (self.d + 1) * classes)
-        job.by_rows = classes == 1 and self.d >= 3 * DOUBLES and (
-            self.X.column_step == self.X.item_size
-        )
+        cdef bint row_major = not self.X.sparse and self.X.column_step == self.X.item_size
+        job.by_rows = classes == 1 and self.d >= 3 * DOUBLES and row_major
         if job.by_rows:
             job.width = DOUBLES * (8 if self.d < 64 else 1)
-        elif classes > 1 and self.d >= WIDE_FROM and self.X.column_step == self.X.item_size:
+        elif classes > 1 and self.d >= WIDE_FROM and row_major:
             job.width = 32 if self.d < 1024 else 16
             job.lay_out_by_class()
         else:

@@ -14,6 +14,7 @@ from .vectors cimport lowest_bit, prefetch, unaligned_uint16, unaligned_uint32
 
 cdef enum:
     CACHE_BYTES = 1_200_000
+    MOST_KEPT = 1 << 17  # keys; more would have left the cache, and only cost memory
 
 
 @cython.final
@@ -86,8 +87,9 @@ cdef class Splitter:
             attempt(self, Items(self.spare_keys, node.tags, node.count), feature, False, False)
         cdef bint varies = attempt(self, items, feature, False, False)
         if won(self):
-            self.choice.missing_left, self.kept_feature = True, feature
-            self.keys, self.kept_keys = self.kept_keys, self.keys
+            self.choice.missing_left, self.kept_feature = True, -1
+            if node.count <= MOST_KEPT:
+                self.keys, self.kept_keys, self.kept_feature = self.kept_keys, self.keys, feature
         return varies
 
     cdef void gather(self, const Span* node, Py_ssize_t feature) noexcept nogil:
