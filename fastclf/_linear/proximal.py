@@ -66,7 +66,8 @@ def minimise_l1(
                 break
         else:
             return Solution(theta, n_iter, "stalled")
-        # Steps that each leave most of their slope follow a direction too flat for the model.
+        # Steps that each leave most of their slope follow a direction too flat for the Hessian to
+        # resolve. After two in a row, every step is refined.
         slope_left = -inner(gradient + lasso[:, None] * np.sign(moved), step) / promise
         creeping = creeping + 1 if slope_left > 0.5 else creeping * (creeping >= 2)
         theta, total = moved, value

@@ -71,12 +71,8 @@ class DualProblem:
         settings: Settings,
         report: Callable[[float], object] = lambda _: None,
     ) -> None:
-        self._kernel, self._n_first, self._settings, self._report = (
-            kernel,
-            n_first,
-            settings,
-            report,
-        )
+        self._kernel, self._n_first = kernel, n_first
+        self._settings, self._report = settings, report
         self.signs = np.ones(n)
         self.signs[n_first:] = -1
 
@@ -93,9 +89,8 @@ class DualProblem:
             weights = weights / weights[weights > 0].mean()  # only their ratios matter
             caps = signs * weights
             total = self.nu_share(weights, near is not None) * weights.sum() / 2
-            beta = signs * np.concatenate(
-                [_fill(w, total) for w in np.split(weights, [self._n_first])]
-            )
+            sides = np.split(weights, [self._n_first])
+            beta = signs * np.concatenate([_fill(side, total) for side in sides])
             slope = np.zeros(len(signs))
             _subtract(self._rows(_EVERYTHING, _EVERYTHING), beta, slope)
         self._state = beta, slope, np.minimum(caps, 0), np.maximum(caps, 0)
@@ -136,10 +131,7 @@ class DualProblem:
         self._state = pilot, signs.copy(), low * _PILOT_BOOST, high * _PILOT_BOOST
         self._descend(np.sort(scattered(np.arange(n, dtype=np.int32))[: n // _PILOT_SHARE]), 0.3)
         self._state, sizes = state, np.abs(pilot)
-        if (
-            np.median(sizes[sizes > 0] / caps[sizes > 0] if sizes.any() else 0)
-            < _PILOT_BOOST * 0.99
-        ):
+        if 2 * np.count_nonzero(sizes > 0.99 * _PILOT_BOOST * caps) <= np.count_nonzero(sizes):
             return  # most are free, and those cannot be guessed
 
         guess, doubtful = signs.copy(), np.zeros(n, bool)

@@ -66,7 +66,6 @@ VECTOR(vfloat, float, 8 * DOUBLES);
 VECTOR(vint, int32_t, 8 * DOUBLES);
 VECTOR(vuint, uint32_t, 8 * DOUBLES);
 VECTOR(half_vfloat, float, 4 * DOUBLES);
-VECTOR(half_vint, int32_t, 4 * DOUBLES);
 VECTOR(vshort, int16_t, 8 * DOUBLES);
 typedef uint16_t unaligned_uint16 __attribute__((aligned(1), may_alias));
 typedef uint32_t unaligned_uint32 __attribute__((aligned(1), may_alias));
@@ -99,9 +98,6 @@ INLINE vfloat add_to_exponent(vfloat a, vfloat low_bits) {
 INLINE vdouble absolute(vdouble a) { return (vdouble)((vlong)a & INT64_MAX); }
 INLINE vdouble load_floats(const float *p) {
     return __builtin_convertvector(*(const half_vfloat *)p, vdouble);
-}
-INLINE vdouble load_ints(const int32_t *p) {
-    return __builtin_convertvector(*(const half_vint *)p, vdouble);
 }
 INLINE vdouble zip_low(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_LOW); }
 INLINE vdouble zip_high(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_HIGH); }

@@ -35,7 +35,6 @@ cdef extern from "simd.h" nogil:
     void append_longs(uint64_t*, vlong, unsigned)
     vfloat add_to_exponent(vfloat, vfloat)
     vdouble load_floats(const float*)
-    vdouble load_ints(const int32_t*)
     vdouble zip_low(vdouble, vdouble)
     vdouble zip_high(vdouble, vdouble)
 
