@@ -183,12 +183,13 @@ cdef class DualSolver:
                 )
         return np.asarray(flags).view(bool)
 
-    cdef inline vdouble offence(self, Py_ssize_t at, bint rising) noexcept nogil:
+    cdef inline void offence(self, Py_ssize_t at, bint rising, vdouble* out) noexcept nogil:
+        # A function with bounds checks cannot return a vector: Cython's error path returns 0.
+        cdef vdouble beta = load(&self.beta[at]), slope = load(&self.slope[at])
         if rising:
-            return where_less(load(&self.beta[at]), load(&self.high[at]), load(&self.slope[at]),
-                              splat(-INFINITY))
-        return where_less(load(&self.low[at]), load(&self.beta[at]), -load(&self.slope[at]),
-                          splat(-INFINITY))
+            out[0] = where_less(beta, load(&self.high[at]), slope, splat(-INFINITY))
+        else:
+            out[0] = where_less(load(&self.low[at]), beta, -slope, splat(-INFINITY))
 
     cdef inline double offence_of(self, Py_ssize_t i, bint rising) noexcept nogil:
         if rising:
@@ -197,14 +198,16 @@ cdef class DualSolver:
 
     cdef int measure(self) except -1 nogil:
         cdef Py_ssize_t group, at, stop
-        cdef vdouble top, bottom, check = splat(0)
+        cdef vdouble top, bottom, upward, downward, check = splat(0)
         self.gap = 0
         for group in range(self.n_groups):
             at, stop = self.edges[group], self.edges[group + 1]
             top = bottom = splat(-INFINITY)
             while at + DOUBLES <= stop:
-                top, check = maximum(self.offence(at, True), top), check + load(&self.slope[at])
-                bottom, at = maximum(self.offence(at, False), bottom), at + DOUBLES
+                self.offence(at, True, &upward)
+                self.offence(at, False, &downward)
+                top, bottom = maximum(upward, top), maximum(downward, bottom)
+                check, at = check + load(&self.slope[at]), at + DOUBLES
             while at < stop:
                 top = maximum(splat(self.offence_of(at, True)), top)
                 bottom = maximum(splat(self.offence_of(at, False)), bottom)
@@ -257,7 +260,7 @@ cdef class DualSolver:
         for i in range(hands):
             worst[i], places[i] = bar, -1
         while at + DOUBLES <= stop:
-            offence = self.offence(at, rising)
+            self.offence(at, rising, &offence)
             store(places + hand, where_less(load(worst + hand), offence, lane_numbers() + splat(at),
                                             load(places + hand)))
             store(worst + hand, maximum(offence, load(worst + hand)))
