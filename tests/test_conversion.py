@@ -6,6 +6,7 @@ from models import SHARED, name_of, scores, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble, svm, tree
+from sklearn import tree as reference_tree
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -156,3 +157,13 @@ def test_onnx_takes_multiclass_liblinear():
     model = fastclf.LogisticRegression(solver="liblinear").fit(X, y)
     _, proba = run_onnx(to_onnx(model, X), {"X": X.astype(np.float32)})
     assert_allclose(proba, model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.skipif(
+    "categorical_features" not in reference_tree.DecisionTreeClassifier().get_params(),
+    reason="needs scikit-learn 1.10",
+)
+def test_scikit_learns_categorical_splits_are_refused():
+    trained = reference_tree.DecisionTreeClassifier(categorical_features=[0])
+    with pytest.raises(ValueError, match="categorical splits"):
+        from_sklearn(trained.fit([[0], [1], [2]], [0, 1, 0]))

@@ -22,6 +22,10 @@ _SVM = (
     *("support_", "support_vectors_", "dual_coef_", "intercept_", "class_weight_"),
     *("fit_status_", "n_iter_", "shape_fit_"),
 )
+#: What trees and forests hold from 1.10 on, if all their features are numeric.
+_NO_CATEGORIES = dict.fromkeys(
+    ["is_categorical_", "_categorical_encoder", "_preprocessor", "_categorical_counts"]
+)
 _LIBSVM_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
@@ -160,11 +164,14 @@ def _import_svm(source: Any, target: Any) -> None:
 def _export_tree(source: Any, target: Any) -> None:
     copy_attributes(source, target, "n_outputs_", "n_classes_", "max_features_")
     target.tree_ = to_sklearn_tree(source)
+    vars(target).update(_NO_CATEGORIES)
 
 
 def _import_trees(source: Any, target: Any, trees: list[Any]) -> None:
     if not isinstance(source.criterion, str):
         raise InexpressibleError("fastclf has no custom criteria.")
+    if getattr(source, "is_categorical_", None) is not None:
+        raise InexpressibleError("fastclf cannot take over scikit-learn's categorical splits.")
     target._adopt_classes(target.classes_ if source.n_outputs_ > 1 else [target.classes_])
     target.is_categorical_ = target.categories_ = target._directions = None
     target._integer_levels, target._entropy = {}, source.criterion != "gini"
@@ -183,7 +190,7 @@ def _export_forest(source: Any, target: Any) -> None:
         source, target, "n_outputs_", "n_classes_", "oob_score_", "oob_decision_function_"
     )
     kind = TWINS[source._tree_class.__name__].theirs
-    target.estimator_, target.estimators_ = kind(), []
+    vars(target).update(_NO_CATEGORIES, estimator_=kind(), estimators_=[])
     for tree in source.estimators_:
         theirs = kind(**{n: v for n, v in tree.get_params().items() if n != "categorical_features"})
         copy_attributes(tree, theirs, "classes_", "n_features_in_")

@@ -14,8 +14,8 @@ def to_sklearn_tree(model: Any) -> Tree:
     nodes, counts = model._nodes, model._class_counts()
     if model.categories_ is not None:
         raise InexpressibleError(
-            "scikit-learn's Tree has no categorical splits, so other tools would misread this "
-            "tree. Draw it with fastclf.tree.export_text or export_graphviz, or fit it on encoded "
+            "Tools that read scikit-learn's Tree would misread this tree's categorical splits. "
+            "Draw it with fastclf.tree.export_text or export_graphviz, or fit it on encoded "
             "columns without categorical_features."
         )
     if not nodes.survives_cast or model._integer_levels:
@@ -31,7 +31,11 @@ def to_sklearn_tree(model: Any) -> Tree:
     table["n_node_samples"], table["weighted_n_node_samples"] = nodes.n_rows, nodes.weight
     values = np.zeros((len(table), len(counts), max(counts)))
     values[:, np.arange(max(counts)) < np.array(counts)[:, None]] = nodes.shares
-    tree = Tree(model.n_features_in_, np.array(counts, np.intp), len(counts))
+    shape = [model.n_features_in_, np.array(counts, np.intp), len(counts)]
+    if "split_kind" in NODE_DTYPE.names:  # from 1.10, where -1 marks a leaf and a numeric feature
+        table["split_kind"] = np.where(nodes.feature < 0, -1, 0)
+        shape.append(np.full(model.n_features_in_, -1, np.intp))
+    tree = Tree(*shape)
     state = {"max_depth": int(nodes.depth.max()), "node_count": len(table)}
     tree.__setstate__(state | {"nodes": table, "values": values})
     return tree

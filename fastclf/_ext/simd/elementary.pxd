@@ -2,9 +2,9 @@
 from libc.math cimport INFINITY, NAN
 
 from .vectors cimport (
-    EXP_STEPS, add_to_exponent, bits_of, exp_step, from_bits, maximum, maximum_float, multiply_add,
-    multiply_add_float, shift_down, shift_up, splat, splat_float, splat_long, vdouble, vfloat,
-    vlong, where_less,
+    EXP_STEPS, add_to_exponent, add_to_exponent_float, bits_of, exp_step, from_bits, maximum,
+    maximum_float, multiply_add, multiply_add_float, shift_down, splat, splat_float, splat_long,
+    vdouble, vfloat, vlong, where_less,
 )
 
 
@@ -33,8 +33,8 @@ cdef inline vdouble vexp(vdouble x) noexcept nogil:
         p = multiply_add(p, r, splat(0.041666666666624164))
         p = multiply_add(p, r, splat(0.16666666666666669))
         p = multiply_add(p, r, splat(0.5000000000000001))
-    cdef vlong doublings = shift_up(shift_down(bits_of(shifted), 4 * (EXP_STEPS == 16)), 52)
-    cdef vdouble scale = from_bits(bits_of(exp_step(bits_of(shifted))) + doublings)
+    cdef vlong doublings = shift_down(bits_of(shifted), 4 * (EXP_STEPS == 16))
+    cdef vdouble scale = add_to_exponent(exp_step(bits_of(shifted)), doublings)
     p = multiply_add(multiply_add(p, r * r, r), scale, scale)
     return where_less(x, splat(-700.0), splat(0), p)
 
@@ -50,7 +50,7 @@ cdef inline vfloat vexp2_float(vfloat x) noexcept nogil:
     p = multiply_add_float(p, r, splat_float(0.0555035711))
     p = multiply_add_float(p, r, splat_float(0.240226508))
     p = multiply_add_float(p, r, splat_float(0.693147188))
-    return add_to_exponent(multiply_add_float(p, r, splat_float(1)), shifted)
+    return add_to_exponent_float(multiply_add_float(p, r, splat_float(1)), shifted)
 
 
 cdef inline vdouble twice_atanh(vdouble s) noexcept nogil:

@@ -90,9 +90,11 @@ INLINE vdouble lane_numbers(void) {
 
 INLINE vlong bits_of(vdouble a) { return (vlong)a; }
 INLINE vdouble from_bits(vlong a) { return (vdouble)a; }
-INLINE vlong shift_up(vlong a, int n) { return (vlong)((vulong)a << n); }
 INLINE vlong shift_down(vlong a, int n) { return (vlong)((vulong)a >> n); }
-INLINE vfloat add_to_exponent(vfloat a, vfloat low_bits) {
+INLINE vdouble add_to_exponent(vdouble a, vlong low_bits) {
+    return (vdouble)((vulong)a + ((vulong)low_bits << 52));
+}
+INLINE vfloat add_to_exponent_float(vfloat a, vfloat low_bits) {
     return (vfloat)((vuint)a + ((vuint)low_bits << 23));
 }
 INLINE vdouble absolute(vdouble a) { return (vdouble)((vlong)a & INT64_MAX); }
