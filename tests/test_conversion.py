@@ -2,10 +2,12 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from helpers import clusters
 from models import SHARED, name_of, scores, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble, svm, tree
+from sklearn import linear_model as reference_linear
 from sklearn import tree as reference_tree
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -166,4 +168,14 @@ def test_onnx_takes_multiclass_liblinear():
 def test_scikit_learns_categorical_splits_are_refused():
     trained = reference_tree.DecisionTreeClassifier(categorical_features=[0])
     with pytest.raises(ValueError, match="categorical splits"):
-        from_sklearn(trained.fit([[0], [1], [2]], [0, 1, 0]))
+        from_sklearn(trained.fit(np.array([[0], [1], [2]]), [0, 1, 0]))
+
+
+@pytest.mark.skipif(
+    "alpha" not in reference_linear.LogisticRegression().get_params(),
+    reason="needs scikit-learn 1.10",
+)
+def test_logistic_alpha_becomes_c():
+    X, y = clusters(0)
+    served = from_sklearn(reference_linear.LogisticRegression(alpha=20, tol=1e-9).fit(X, y))
+    assert_allclose(served.coef_.copy(), served.fit(X, y).coef_, atol=1e-4)

@@ -42,10 +42,11 @@ def _linear(source: Any, target: Any) -> None:
         if against_rest if len(source.classes_) > 2 else scheme == "multinomial":
             raise InexpressibleError(f"fastclf has no model like this multi_class={scheme!r} one.")
     copy_attributes(source, target, "coef_", "intercept_", "n_iter_")
+    if source.C == "deprecated":  # from 1.10, logistic regression's strength can be `alpha`
+        target.C = 1 / source.alpha if source.alpha else np.inf
     if getattr(target, "solver", None) == "liblinear" and len(source.classes_) > 2:
-        target.solver = (
-            "lbfgs"  # to scikit-learn and skl2onnx, liblinear means one against the rest
-        )
+        # To scikit-learn and skl2onnx, liblinear means one against the rest.
+        target.solver = "lbfgs"
 
 
 def _export_bayes(source: Any, target: Any) -> None:

@@ -119,7 +119,10 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         "intercept_scaling": POSITIVE,
         "class_weight": CLASS_WEIGHT,
         "random_state": SEED,
-        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "solver": one_of(
+            *("auto", "lbfgs", "liblinear", "sag", "saga"),
+            *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
+        ),
         "max_iter": whole(0),
         "verbose": VERBOSE,
         "warm_start": BOOLEAN,
