@@ -16,6 +16,7 @@ from sklearn.base import clone
 from test_hard_inputs import run_isolated
 
 import fastclf
+from fastclf._ext import simd
 from fastclf._parallel import Threads, parallel_map, thread_count
 
 
@@ -43,8 +44,8 @@ def test_unbuilt_checkout_says_how_to_build(tmp_path):
 
 def test_environment_chooses_variant_and_threads():
     code = "import fastclf; fastclf.show_config()"
-    output = " ".join(run_isolated(code, FASTCLF_ISA="baseline", OMP_NUM_THREADS="1"))
-    assert f"fastclf: {fastclf.__version__} variant: baseline" in output
+    output = " ".join(run_isolated(code, FASTCLF_ISA=simd.AVAILABLE[-1], OMP_NUM_THREADS="1"))
+    assert f"fastclf: {fastclf.__version__} variant: {simd.AVAILABLE[-1]}" in output
     assert "threads: 1 " in output
 
 
