@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Matrix
+from .._validation import as_float64
 
 _SAMPLE = 256
 _LARGE = 1e4
@@ -23,7 +24,7 @@ def parting_rotation(X: Matrix) -> sparse.csr_array | None:
         columns = np.unique(sample.indices[np.abs(sample.data) > _LARGE])
     if not 2 <= len(columns) <= min(sample.shape[0], _SAMPLE):
         return None
-    block = sparse.csr_array(sample[:, columns], dtype=np.float64).toarray()
+    block = as_float64(sample[:, columns])
     if not np.isfinite(block).all():
         return None
     spread = np.linalg.svd(block / np.abs(block).max(axis=0), compute_uv=False)

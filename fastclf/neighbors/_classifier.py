@@ -328,7 +328,8 @@ class KNeighborsClassifier(Classifier):
                 )
                 if own:
                     distances, found = _without_self(distances, found, start)
-                if distances.item(distances.argmax()) == np.inf:
+                furthest = distances[:, -1]
+                if furthest[furthest.argmax()] == np.inf:  # quicker than max() on one row
                     self._explain_infinite(distances)
                 parts.append(digest(distances, found))
         return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
