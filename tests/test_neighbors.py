@@ -9,9 +9,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as reference
 
-from fastclf._ext.simd.grid import HAS_FAST_BYTES
+from fastclf._ext.simd.grid import HAS_FAST_BYTES, Form
 from fastclf.metrics import pairwise_distances
 from fastclf.neighbors import KNeighborsClassifier
+from fastclf.neighbors._index import _QUERIES_TO_TUNE
 
 ALGORITHMS = ["auto", "brute", "kd_tree"]
 
@@ -97,15 +98,48 @@ def test_large_awkward_data_is_exact_on_any_threads(kind, d, k):
 def test_sketch_of_wide_rows_loses_no_neighbour(metric, k, noise):
     rng = np.random.default_rng(9)
     X = (
-        rng.normal(size=(3300, 12)) @ rng.normal(size=(12, 130))
-        + rng.normal(size=(3300, 130)) * noise
+        rng.normal(size=(3800, 12)) @ rng.normal(size=(12, 130))
+        + rng.normal(size=(3800, 130)) * noise
     )
     X[[7, -7]] *= 1e6
     model = KNeighborsClassifier(k, metric=metric).fit(X[:2200], np.arange(2200) % 2)
     assert_array_equal(
         model.kneighbors(X[2200:])[1], nearest(cdist(X[2200:], X[:2200], metric), k)[1]
     )
-    assert model._index._grids[2] is not None or (noise > 1 and not HAS_FAST_BYTES)
+    assert model._index._screen._sketch is not None or noise > 1
+
+
+@pytest.mark.parametrize("rank", [36, 64])
+def test_sketch_in_bytes_loses_no_neighbour(rank):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(9600, rank)) @ np.linalg.qr(rng.normal(size=(64, 64)))[0][:rank]
+    X[::97] *= np.geomspace(1, 50, 99)[:, None]  # long rows, whose sums wrap or are pulled in
+    X[-40:] = X[:40] * np.tile([1.01, -1], 20)[:, None]
+    X[-1] = 1e150
+    model = KNeighborsClassifier().fit(X[:8000], np.arange(8000) % 2)
+    found = model.kneighbors(X[8000:-1])[1]
+    assert_array_equal(found, nearest(cdist(X[8000:-1], X[:8000]), 5)[1])
+    assert_array_equal(model.kneighbors(X[-1:]), brute_force(X[:8000], X[-1:], 5))
+    assert not HAS_FAST_BYTES or model._index._screen._sketch.form == Form.BYTES
+
+
+@given(
+    seeds,
+    st.sampled_from(KINDS),
+    around(1024, 1100, 2048, 4200),
+    around(2, 8, 16, 40, 64),
+    around(2, 8, 16, 24, 300),
+    around(2, 8, 16, 48),
+    st.sampled_from([1, 2, 2]),
+)
+def test_a_well_used_index_stays_exact(seed, kind, n, d, k, n_queries, p):
+    rng = np.random.default_rng(seed)
+    X = awkward(kind, rng, n + n_queries, d)
+    X[:, 5:] *= 2.0**-6  # few directions matter, so that sketches and boxes are used
+    X, queries = np.split(X, [n])
+    model = KNeighborsClassifier(k, p=p, algorithm="brute").fit(X, np.arange(n) % 2)
+    model._index._n_asked = _QUERIES_TO_TUNE
+    assert_array_equal(model.kneighbors(queries), brute_force(X, queries, k, p))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

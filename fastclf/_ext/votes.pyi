@@ -1,5 +1,10 @@
-from .._typing import Array, Floats
+from .._typing import Array, Codes, Floats
 
 def vote(
-    found: Array, weights: Floats | None, labels: Array, n_classes: int, shares: bool
+    neighbours: Array,
+    weights: Floats | None,
+    labels: Codes,
+    output: int,
+    n_classes: int,
+    shares: bool,
 ) -> Array: ...

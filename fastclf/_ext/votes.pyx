@@ -1,39 +1,42 @@
 """Neighbours' votes."""
 
-import numpy as np
+cimport numpy as cnp
+from libc.stdint cimport int32_t
 
-from libc.stdint cimport int32_t, int64_t
+from .arrays cimport doubles, longs, new_matrix
+
+cnp.import_array()
 
 
-def vote(const int64_t[:, ::1] found, const double[:, ::1] weights, const int32_t[:] labels,
+def vote(cnp.ndarray neighbours, cnp.ndarray weights, const int32_t[:, :] labels, Py_ssize_t output,
          Py_ssize_t n_classes, bint shares):
     """Return each query's shares of the vote, or the first class that has the largest."""
-    cdef Py_ssize_t n = found.shape[0], k = found.shape[1], i, j, label, best
-    cdef double[:, ::1] table
-    cdef int64_t[::1] winners
-    cdef double* totals
+    cdef cnp.npy_intp n = neighbours.shape[0], k = neighbours.shape[1], i, j, label, best
+    cdef cnp.ndarray table = new_matrix(n if shares else 1, n_classes, True)
+    cdef cnp.ndarray result = table if shares else cnp.PyArray_EMPTY(1, &n, cnp.NPY_INT64, 0)
+    cdef const cnp.int64_t* found = longs(neighbours, n * k)
+    cdef const double* given = NULL if weights is None else doubles(weights, n * k)
+    cdef cnp.int64_t* winners = NULL if shares else longs(result, n)
+    cdef double* totals = <double*>cnp.PyArray_DATA(table)
     cdef double weight, total
-    cdef bint weighted = weights is not None
-    table = result = np.zeros((n if shares else 1, n_classes))
-    if not shares:
-        winners = result = np.empty(n, np.int64)
     with nogil:
         for i in range(n):
-            totals, total = &table[i if shares else 0, 0], 0
+            total = 0
             for j in range(k):
-                weight = weights[i, j] if weighted else 1
-                totals[labels[found[i, j]]] += weight
+                weight = given[i * k + j] if given else 1
+                totals[labels[found[i * k + j], output]] += weight
                 total += weight
             if shares:
                 for label in range(n_classes):
                     totals[label] /= total
+                totals += n_classes
                 continue
-            best = labels[found[i, 0]]
+            best = labels[found[i * k], output]
             for j in range(1, k):
-                label = labels[found[i, j]]
+                label = labels[found[i * k + j], output]
                 if totals[label] > totals[best] or totals[label] == totals[best] and label < best:
                     best = label
             winners[i] = best
             for j in range(k):
-                totals[labels[found[i, j]]] = 0
+                totals[labels[found[i * k + j], output]] = 0
     return result

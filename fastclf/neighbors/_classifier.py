@@ -347,7 +347,7 @@ class KNeighborsClassifier(Classifier):
         def count(distances: Floats, found: Array) -> list[Array]:
             weights = self._vote_weights(distances)
             return [
-                vote(found, weights, self._labels[:, output], len(names), shares)
+                vote(found, weights, self._labels, output, len(names), shares)
                 for output, names in enumerate(classes)
             ]
 

@@ -5,23 +5,23 @@ from typing import Protocol
 import numpy as np
 
 from .._ext.labels import number_items
-from .._ext.simd.grid import Form, Grid
 from .._ext.simd.kd_tree import KDTree
 from .._ext.simd.nearest import Measure, Ruler
 from .._ext.simd.panels import Panels, Term
 from .._ext.simd.row_panels import KnownPanels
-from .._ext.simd.screen import search_grid
 from .._ext.simd.tile_search import search_tiles
+from .._ext.simd.tree_search import search_tree
 from .._pairwise.distances import Distance, Norm
 from .._pairwise.function import PairFunction
 from .._pairwise.order import scattered
 from .._typing import Array, Codes, Floats, Matrix
 from .._validation import typical_row
-from ._sketch import Sketch, find_sketch
+from ._screen import Screen
 
 Neighbours = tuple[Floats, Array]
 #: What every search takes: the ruler, the queries converted and placed, and room for the result.
 _Job = tuple[Ruler, Matrix, Matrix, Floats, Array]
+_QUERIES_TO_TUNE = 1500
 
 
 class Index(Protocol):
@@ -87,15 +87,16 @@ class NormIndex:
         dense = isinstance(placed, np.ndarray)
         self._tree = self._ball = None
         if dense and _tree_pays(len(members), placed.shape[1], norm.power, algorithm):
-            self._tree = KDTree(placed, members, _term_below(norm.power), leaf_size)
+            self._tree = KDTree(placed, members, placed.shape[1], 2 * leaf_size)
+            self._term = _term_below(norm.power)
             return
         self._members = scattered(members)
         if dense and norm.power in (1, 2):
             self._ball = _ball_around(placed, norm.power)
         if self._ball is None:
             self._panels = norm.bound.panels(placed).hold(self._members)
-        self._grids: tuple[Grid, Grid | None, Sketch | None] | None = None
-        self._sketch_tried = False
+        self._screen: Screen | None = None
+        self._n_asked = 0
 
     def _place(self, rows: Matrix) -> Matrix:
         place = self._norm.bound.place
@@ -106,35 +107,23 @@ class NormIndex:
         result, placed = _room(rows.shape[0], k), self._place(rows)
         job = self._ruler, rows, placed, *result
         if self._tree is not None:
-            self._tree.search(*job)
+            search_tree(self._tree, self._term, *job)
         elif self._ball is None:
             search_tiles(self._panels, *job)
-        else:
-            grid, sketch_grid, sketch = self._grids_for(len(rows))
-            if abandoned := search_grid(
-                grid, sketch_grid, sketch and sketch.transform(placed), *job
-            ):
-                self._finish_on_tiles(job, np.array(abandoned, np.int32))
+        elif abandoned := self._screen_for(len(rows)).search(*job):
+            self._finish_on_tiles(job, np.array(abandoned, np.int32))
         return result
 
-    def _grids_for(self, n_queries: int) -> tuple[Grid, Grid | None, Sketch | None]:
-        """Return the screen. Finding a sketch waits for enough queries to repay it."""
-        assert self._ball is not None
-        (centre, radius), norm, grids = self._ball, self._norm, self._grids
-        wanted = n_queries >= 1000 and norm.power == 2 and not self._sketch_tried
-        if grids is None or wanted:
+    def _screen_for(self, n_queries: int) -> Screen:
+        """Return the screen. A tuned one waits for enough queries to repay its making."""
+        self._n_asked += n_queries + 3  # reading the rows costs as much as three more queries
+        screen, tuned = self._screen, self._n_asked >= _QUERIES_TO_TUNE
+        if screen is None or tuned > screen.tuned:
+            assert self._ball is not None
+            self._screen = screen = None  # two need not be held at once
             placed = self._place(self._rows)
-            sketch = find_sketch(placed, centre, radius) if wanted else None
-            if grids is None or sketch:
-                form = Form.BOX if norm.power == 1 else Form.BALL
-                kind = form, norm.measure == Measure.COSINE, sketch is not None
-                grids = (
-                    Grid(placed, self._members, centre, radius, *kind),
-                    sketch and Grid(sketch.transform(placed), self._members, *sketch[1:]),
-                    sketch,
-                )
-            self._grids, self._sketch_tried = grids, self._sketch_tried or wanted
-        return grids
+            self._screen = screen = Screen(placed, self._members, self._norm, *self._ball, tuned)
+        return screen
 
     def _finish_on_tiles(self, job: _Job, queries: Codes) -> None:
         # Packing a few megabytes at a time needs no second copy of the training rows.
@@ -147,6 +136,8 @@ class NormIndex:
 def _tree_pays(n: int, d: int, power: float, algorithm: str) -> bool:
     if algorithm != "auto":
         return d <= 20 and algorithm != "brute"
+    if d > 6 and power in (1, 2):  # the screen's boxes rule out as much, for less
+        return False
     # Cycles for one query. A tree's cost grows by this factor with each column of noise-like data.
     tree = 700 * 1.75 ** min(d - 3, 40)
     per_row = (d + 6) / 64 if power in (1, 2) else d / 8 if power == np.inf else d / 2

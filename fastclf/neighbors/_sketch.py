@@ -5,30 +5,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._ext.simd.design import Design
-from .._ext.simd.grid import HAS_FAST_BYTES, Form
+from .._ext.simd.grid import BYTE_GAIN_LIMIT, BYTE_REACH, HAS_FAST_BYTES, Form
 from .._ext.simd.panels import Term
 from .._pairwise.function import tiled
-from .._parallel import serial_blas
+from .._parallel import parallel_map, serial_blas
 from .._typing import Floats
 
-_SAMPLE = 512
-_WIDTHS = (31, 63, 95, 127)
+_SAMPLE, _PROBES = 2048, 128
+_WIDTHS = (15, 23, 31, 39, 47, 63, 79, 95, 127)
 
 
 class Projection:
     """Coordinates along orthonormal directions, and the length of what those leave over."""
 
     def __init__(self, centre: Floats, directions: Floats) -> None:
-        self._centre, self._theta = centre, np.pad(directions, ((0, 1), (0, 0)))
+        self._centre, self._directions = centre, np.ascontiguousarray(directions)
 
     def __call__(self, rows: Floats) -> Floats:
-        sketch = np.empty((len(rows), self._theta.shape[1] + 1))
-        along = sketch[:, :-1]
-        along[:] = Design(rows, self._centre, 0.0).scores(self._theta)[:, : len(rows)].T
-        whole = tiled(rows, Term.SQUARED_GAP).matrix(rows, self._centre[None])[:, 0]
-        with np.errstate(over="ignore", invalid="ignore"):
-            sketch[:, -1] = np.sqrt(np.maximum(whole - np.einsum("ij,ij->i", along, along), 0))
+        sketch = np.empty((len(rows), self._directions.shape[1] + 1))
+        size = max(2**16 // rows.shape[1], 64)  # a block stays in cache through all its steps
+
+        def fill(start: int) -> None:
+            out = sketch[start : start + size]
+            with np.errstate(over="ignore", invalid="ignore"):
+                centred = rows[start : start + size] - self._centre
+                along = np.matmul(centred, self._directions, out=out[:, :-1])
+                rest = np.vecdot(centred, centred) - np.vecdot(along, along)
+                out[:, -1] = np.sqrt(np.maximum(rest, 0))
+
+        with serial_blas:
+            parallel_map(fill, range(0, len(rows), size))
         return sketch
 
 
@@ -39,42 +45,76 @@ class Sketch(NamedTuple):
     centre: Floats
     radius: float
     form: Form
+    n_leading: int  # how many of its first columns spread the rows widely enough for boxes
 
 
 def find_sketch(rows: Floats, centre: Floats, radius: float) -> Sketch | None:
     """Return the sketch that makes a search cheapest, or None if no sketch helps."""
     n, d = rows.shape
-    if d < 40 or n < 4 * _SAMPLE:
+    if d < 40 or n < _SAMPLE:
         return None
-    sample = np.clip(
-        rows[np.linspace(0, n - 1, _SAMPLE + 128).astype(np.intp)] - centre, -radius, radius
+    chosen = rows[np.linspace(0, n - 1, _PROBES + min(n // 16, _SAMPLE)).astype(np.intp)]
+    sample = np.clip(chosen - centre, -radius, radius) / radius
+    training, probes = sample[_PROBES:], sample[:_PROBES]
+    # The nearest of a sample is about as far away as a search's limit is when half-way through.
+    true = squared_distances(probes, sample)
+    np.fill_diagonal(true, np.inf)
+    nearest = true.min(axis=1, keepdims=True)
+    further = (true[:, :_PROBES] > nearest) & ~np.eye(_PROBES, dtype=bool)
+    best, least_cost = None, 0.85 * d
+
+    def consider(sketch: Sketch, width: float, bounds: Floats) -> None:
+        nonlocal best, least_cost
+        # In columns of int16, with the rows that pass wrongly.
+        cost = width + (further & (bounds < nearest)).mean() * (d + 500)
+        if cost < least_cost:
+            best, least_cost = sketch, cost
+
+    with serial_blas:
+        directions = _leading_components(training, min(d, _WIDTHS[-1]))
+    for width in _WIDTHS:
+        if width >= min(d, least_cost * (1 + HAS_FAST_BYTES)):
+            break
+        points = Projection(0 * centre, directions[:, :width])(probes)
+        middle = points.mean(axis=0)
+        project = Projection(centre, directions[:, :width])
+        sketch = Sketch(project, middle * radius, radius, Form.BALL, 8)
+        projecting = width * 20 * d / n
+        consider(sketch, projecting + width + 1, squared_distances(points))
+        if in_bytes := _in_bytes(points - middle):
+            sketch = sketch._replace(radius=in_bytes[0] * radius, form=Form.BYTES)
+            consider(sketch, projecting + 0.6 * (width + 1), in_bytes[1])
+    if in_bytes := _in_bytes(probes):
+        sketch = Sketch(np.asarray, centre, in_bytes[0] * radius, Form.BYTES, 0)
+        consider(sketch, 0.6 * d, in_bytes[1])
+    return best
+
+
+def squared_distances(X: Floats, Y: Floats | None = None) -> Floats:
+    return tiled(X, Term.SQUARED_GAP).matrix(X, Y)
+
+
+def _in_bytes(points: Floats) -> tuple[float, Floats] | None:
+    """Return a radius for a grid of bytes, and the squared distances that it would vouch for."""
+    d, squares = points.shape[1], np.vecdot(points, points)
+    if not HAS_FAST_BYTES or d > min(20_000, BYTE_GAIN_LIMIT / 32):
+        return None
+    unit = max(
+        np.quantile(np.abs(points), 0.999) / BYTE_REACH,
+        np.sqrt(0.8 * np.quantile(squares, 0.95) / BYTE_GAIN_LIMIT),
     )
-    training, probes = sample[128:] / radius, sample[:128] / radius
-    squares = tiled(probes, Term.SQUARED_GAP).matrix
-    others = ~np.eye(128, dtype=bool)
-    nearest = squares(probes, None).min(axis=1, keepdims=True, where=others, initial=np.inf)
+    if unit < 1e-8:
+        return None
+    apart = squared_distances(points.clip(-unit * BYTE_REACH, unit * BYTE_REACH))
+    bounds = np.maximum(np.sqrt(apart) - 2.2 * np.sqrt(d / 12) * unit, 0) ** 2
+    bounds[(apart - squares[:, None]) / 2 > BYTE_GAIN_LIMIT * unit**2] = 0  # the gain wraps
+    return unit * BYTE_REACH, bounds
 
-    def cost(width: float, bounds: Floats) -> float:
-        # In columns of int16. Rows that pass wrongly are counted against a sample's neighbours,
-        # which are further away than true ones.
-        return width + max((bounds < nearest)[others].mean() - 1 / 127, 0) * (d + 250)
 
-    choices: list[tuple[float, Sketch | None]] = [(0.75 * d, None)]
-    if widths := [width for width in _WIDTHS if 3 * width <= d]:
-        with serial_blas:
-            # One step of subspace iteration finds nearly the leading principal components.
-            directions = np.linalg.qr(training.T @ (training @ training[: widths[-1]].T))[0]
-        for width in widths:
-            bounds = squares(Projection(0 * centre, directions[:, :width])(probes), None)
-            project = Projection(centre, directions[:, :width])
-            choices.append(
-                (cost(width, bounds), Sketch(project, np.zeros(width + 1), radius, Form.BALL))
-            )
-    reach = np.quantile(np.abs(probes), 0.999)
-    if HAS_FAST_BYTES and d <= 20_000 and reach > 1e-6:
-        errors = 2 * np.sqrt(d / 12) * reach / 127
-        bounds = np.maximum(np.sqrt(squares(probes.clip(-reach, reach), None)) - errors, 0) ** 2
-        choices.append(
-            (cost(d / 2, bounds), Sketch(np.asarray, centre, reach * radius, Form.BYTES))
-        )
-    return min(choices, key=lambda choice: choice[0])[1]
+def _leading_components(rows: Floats, count: int) -> Floats:
+    """Return nearly the first principal directions, as columns and in order."""
+    if count == rows.shape[1]:
+        return np.linalg.eigh(rows.T @ rows)[1][:, ::-1]
+    # One step of subspace iteration, on as few rows as give a fair picture.
+    rows = rows[:: max(len(rows) // 512, 1)]
+    return np.linalg.qr(rows.T @ (rows @ rows[:count].T))[0]

@@ -1,6 +1,6 @@
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 
-from .vectors cimport FLOATS, TILE_VECTORS
+from .vectors cimport FLOATS, LARGEST_BYTE, TILE_VECTORS
 
 cdef enum:
     WIDE = TILE_VECTORS * FLOATS  # rows in a panel
@@ -9,7 +9,7 @@ cdef enum:
 cpdef enum Form:
     BALL  # int16, for the Euclidean distance
     BOX  # int16, for the Manhattan distance
-    BYTES  # int8 in a box, for the Euclidean distance
+    BYTES  # int8, for lower bounds on the Euclidean distance
 
 
 cdef struct Rounded:
@@ -22,7 +22,8 @@ cdef class Grid:
     cdef Py_ssize_t n, d, words, step  # a row fills `words` int32, and has room for `step`
     cdef const int32_t[::1] members
     cdef const double[::1] centre
-    cdef double scale, error, reach
+    cdef double scale, error
+    cdef double reach, longest  # the bounds on a coordinate and on a row's length
     cdef Form form
     cdef bint directions, by_rows
     cdef int32_t* cells
@@ -30,3 +31,12 @@ cdef class Grid:
     cdef uint8_t[::1] pulled_in
 
     cdef Rounded round(self, const double* x, double* work, int32_t* out, bint query) noexcept nogil
+
+
+cdef inline int16_t coordinate(
+    Form form, const int32_t* words, Py_ssize_t word_step, size_t column, bint query
+) noexcept nogil:
+    if form != Form.BYTES:
+        return (<const int16_t*>(words + column // 2 * word_step))[column % 2]
+    cdef int8_t byte = (<const int8_t*>(words + column // 4 * word_step))[column % 4]
+    return <uint8_t>byte - LARGEST_BYTE if query else byte

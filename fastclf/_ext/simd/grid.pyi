@@ -8,6 +8,9 @@ class Form(IntEnum):
     BYTES = 2
 
 HAS_FAST_BYTES: bool
+BYTE_REACH: int
+BYTE_GAIN_LIMIT: int
+PANEL_ROWS: int
 
 class Grid:
     def __init__(

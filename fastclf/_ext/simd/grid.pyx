@@ -16,11 +16,13 @@ from ..memory cimport allocate, pieces, round_up
 from ..pool cimport Job
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, FAST_BYTES, FLOATS, absolute, dot, lane_max, lane_sum, load, maximum, minimum,
-    multiply_add, prefetch, splat, store, vdouble,
+    DOUBLES, FAST_BYTES, FLOATS, LARGEST_BYTE, LARGEST_BYTE_SUM, absolute, dot, lane_max, lane_sum,
+    load, maximum, minimum, multiply_add, prefetch, splat, store, vdouble,
 )
 
 HAS_FAST_BYTES = bool(FAST_BYTES)
+BYTE_REACH, BYTE_GAIN_LIMIT = LARGEST_BYTE, LARGEST_BYTE_SUM
+PANEL_ROWS = WIDE
 
 
 cdef inline double spread(
@@ -54,7 +56,12 @@ cdef class Grid:
         self.members, self.centre, self.n, self.d = members, centre, len(members), job.rows.d
         self.form, self.directions, self.by_rows = form, directions, by_rows
         # Each keeps every sum within int32, for bytes up to 20,000 columns.
-        self.reach = {BALL: 30000, BOX: min(30000, (1 << 30) // self.d), BYTES: 127}[form]
+        self.reach = {BALL: 30000, BOX: min(30000, (1 << 30) // self.d), BYTES: LARGEST_BYTE}[form]
+        # A gain of bytes is at most half the query's square. Where sums are narrow, a very low gain
+        # can wrap round to a high one, which only lets a row through to the next test.
+        self.longest = {
+            BALL: 30000, BOX: INFINITY, BYTES: sqrt(2.0 * LARGEST_BYTE_SUM - 4) - sqrt(self.d) / 2
+        }[form]
         self.scale, self.words = self.reach / radius, pieces(self.d, 4 if form == BYTES else 2)
         self.step = round_up(self.words, FLOATS)
         cdef Py_ssize_t n_panels = pieces(self.n, WIDE)
@@ -79,12 +86,13 @@ cdef class Grid:
         cdef double norm = spread(x, &self.centre[0], self.scale, self.d, work), shrink = 1, lost
         cdef vdouble value, whole, limit = splat(self.reach)
         cdef vdouble sums = splat(0), squares = splat(0), errors = splat(0), largest = splat(0)
-        cdef bint pulled_in = self.form == BALL and not norm <= self.reach * self.reach
+        cdef bint pulled_in = not norm <= self.longest * self.longest
         memset(out, 0, self.step * sizeof(int32_t))
         if pulled_in and not norm < INFINITY:
-            return Rounded(0, 3 * self.reach, True)
+            memset(out, LARGEST_BYTE * (self.form == BYTES and query), self.step * sizeof(int32_t))
+            return Rounded(0, 3 * self.longest, True)
         if pulled_in:
-            shrink = self.reach / sqrt(norm)
+            shrink = self.longest / sqrt(norm)
         for j in range(self.d, room):
             work[j] = 0
         for j in range(room // DOUBLES):
@@ -96,10 +104,10 @@ cdef class Grid:
             sums, squares, value = sums + whole, multiply_add(whole, whole, squares), value - whole
             errors = errors + (absolute(value) if self.form == BOX else value * value)
         if self.form == BYTES:
-            # The product needs unsigned queries. A row's size takes back what adding 128 gives.
+            # The product needs unsigned queries. A row's size takes back what the shift gives.
             for j in range(room):
-                (<int8_t*>out)[j] = <int8_t>(<int32_t>work[j] + 128 * query)
-            squares = squares + sums * splat(256 * (not query))
+                (<int8_t*>out)[j] = <int8_t>(<int32_t>work[j] + LARGEST_BYTE * query)
+            squares = squares + sums * splat(2 * LARGEST_BYTE * (not query))
         else:
             for j in range(room):
                 (<int16_t*>out)[j] = <int16_t><int32_t>work[j]

@@ -1,9 +1,7 @@
-from ..._typing import Array, Matrix
-from .nearest import Ruler
-from .panels import Term
+from ..._typing import Codes, Floats
 
 class KDTree:
-    def __init__(self, rows: Matrix, members: Array, term: Term, leaf_size: int) -> None: ...
-    def search(
-        self, ruler: Ruler, queries: Matrix, placed: Matrix, distances: Array, found: Array
+    members: Codes
+    def __init__(
+        self, rows: Floats, members: Codes, n_columns: int, largest_leaf: int, unit: int = 0
     ) -> None: ...

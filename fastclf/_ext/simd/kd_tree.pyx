@@ -1,4 +1,4 @@
-"""Neighbours through a balanced k-d tree whose leaves are scanned a vector at a time.
+"""A balanced k-d tree, which puts rows that are near each other side by side.
 
 Every split is at the median, so the tree needs no pointers: node i has children 2i and 2i + 1,
 and a node's rows are a known range.
@@ -6,48 +6,38 @@ and a node's rows are a known range.
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, nextafter, sqrt
+from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from ..draws cimport draw_below
-from ..memory cimport allocate, pieces, zeros
-from ..pool cimport Job, poll
-from .nearest cimport Best, Measure, Ruler, Search
-from .panels cimport Term
+from ..memory cimport allocate, pieces
+from ..pool cimport Job
 from .rows cimport Rows
-from .vectors cimport (
-    DOUBLES, absolute, less_bits, load, lowest_bit, maximum, splat, store, vdouble,
-)
+from .vectors cimport DOUBLES, splat, store
 
 cdef enum:
-    LARGEST_LEAF = 64
     SAMPLE = 15
     BATCH = 128
     SHARED_LEVELS = 5  # split level by level this far down; below, a task is a whole subtree
 
 
-cdef struct Split:
-    double value
-    Py_ssize_t column
-
-
 cdef class KDTree:
-    """The tree over rows `members` of a plain matrix, for a squared, absolute or largest gap."""
+    """The tree over rows `members` and the first `n_columns` of a plain matrix.
 
-    cdef Py_ssize_t n, d, depth
-    cdef Term term
-    cdef int32_t[::1] members
-    cdef double* points  # by rows while building; in the end each leaf is stored by columns
-    cdef Split* splits
+    With a `unit`, every leaf starts at a multiple of it, and only the rows' order is kept.
+    """
 
-    def __init__(self, rows, members, Term term, Py_ssize_t leaf_size):
+    def __init__(self, rows, members, Py_ssize_t n_columns, Py_ssize_t largest_leaf,
+                 Py_ssize_t unit=0):
         cdef Building job = Building()
         job.tree, job.rows = self, Rows(rows)
-        self.members, self.term = np.array(members), term
-        self.n, self.d = len(members), job.rows.d
-        while pieces(self.n, 1 << self.depth) > max(min(2 * leaf_size, LARGEST_LEAF), 2):
+        self.members, self.keeps_points, self.unit = np.array(members), not unit, unit or 1
+        self.n, self.d = len(members), min(n_columns, job.rows.d)
+        self.n_units = pieces(self.n, self.unit)
+        largest_leaf = largest_leaf // unit if unit else min(largest_leaf, LARGEST_LEAF)
+        while pieces(self.n_units, 1 << self.depth) > max(largest_leaf, 2):
             self.depth += 1
         self.points = <double*>allocate(self.n * self.d + DOUBLES, sizeof(double))
         self.splits = <Split*>allocate(1 << self.depth, sizeof(Split))
@@ -59,32 +49,32 @@ cdef class KDTree:
             while job.level < job.last_level:
                 job.level += 1
                 job.run(1 << job.level)
+        if not self.keeps_points:
+            free(self.points)
+            self.points = NULL
 
     def __dealloc__(self):
         free(self.points)
         free(self.splits)
 
-    cdef inline Py_ssize_t first_row(self, Py_ssize_t node, Py_ssize_t level) noexcept nogil:
-        return (node - (<Py_ssize_t>1 << level)) * self.n >> level
-
     cdef void build(self, Py_ssize_t node, Py_ssize_t level, double* work) noexcept nogil:
-        cdef Py_ssize_t start = self.first_row(node, level), i, j
-        cdef Py_ssize_t count = self.first_row(node + 1, level) - start
+        cdef Py_ssize_t start = first_row(self, node, level), i, j
+        cdef Py_ssize_t count = first_row(self, node + 1, level) - start
         cdef double* points = self.points + start * self.d
         if level < self.depth:
             self.split(node, level)
             self.build(2 * node, level + 1, work)
             self.build(2 * node + 1, level + 1, work)
-            return
-        memcpy(work, points, count * self.d * sizeof(double))
-        for j in range(self.d):
-            for i in range(count):
-                points[j * count + i] = work[i * self.d + j]
+        elif self.keeps_points:
+            memcpy(work, points, count * self.d * sizeof(double))
+            for j in range(self.d):
+                for i in range(count):
+                    points[j * count + i] = work[i * self.d + j]
 
     cdef void split(self, Py_ssize_t node, Py_ssize_t level) noexcept nogil:
-        cdef Py_ssize_t start = self.first_row(node, level), stop = self.first_row(node + 1, level)
-        cdef Py_ssize_t middle = self.first_row(2 * node + 1, level + 1), d = self.d, i, j, edge
-        cdef Py_ssize_t column = level % d
+        cdef Py_ssize_t start = first_row(self, node, level), d = self.d, i, j, edge
+        cdef Py_ssize_t middle = first_row(self, 2 * node + 1, level + 1)
+        cdef Py_ssize_t stop = first_row(self, node + 1, level), column = level % d
         cdef double widest = 0, low, high, pivot
         cdef uint64_t stream = node
         for j in range(d):
@@ -157,28 +147,15 @@ cdef class KDTree:
                 )
         return edge
 
-    def search(self, Ruler ruler, queries, placed, distances, found):
-        """Write each query's neighbours."""
-        cdef TreeSearch job = TreeSearch.__new__(TreeSearch)
-        cdef Locating locating
-        cdef const int32_t[::1] order
-        job.bind(ruler, queries, placed, distances, found)
-        if job.placed.d != self.d or not job.placed.plain:
-            raise ValueError("Queries and training rows differ in their columns or layout.")
-        job.tree = self
-        # Under eight columns the ruler adds in order too, so a leaf's sums are its own to the bit.
-        job.direct = ruler.measure == Measure.EUCLIDEAN and not ruler.weights and self.d < 8
-        if job.n_queries > 2000 and self.n * self.d > 1 << 15:
-            # In the order of their leaves, queries find what they need already in cache.
-            locating = Locating()
-            locating.tree, locating.queries = self, job.placed
-            locating.leaves = leaves = np.empty(job.n_queries, np.int64)
-            with nogil:
-                locating.run(pieces(job.n_queries, 4096))
-            leaves.sort()
-            order = leaves.astype(np.int32)
-            job.order = &order[0]
-        job.launch(200 * (job.k + self.d), 512)
+    cdef order_by_leaf(self, Rows queries):
+        """Return the numbers of the rows of a plain matrix, sorted by the leaves they fall in."""
+        cdef Locating job = Locating()
+        job.tree, job.queries = self, queries
+        job.leaves = leaves = np.empty(queries.n, np.int64)
+        with nogil:
+            job.run(pieces(queries.n, 4096))
+        leaves.sort()
+        return leaves.astype(np.int32)
 
 
 cdef class Building(Job):
@@ -192,9 +169,10 @@ cdef class Building(Job):
         cdef const double* rows = <const double*>self.rows.data
         cdef double* work
         if self.level < 0:
-            for i in range(self.tree.first_row(node, level), self.tree.first_row(node + 1, level)):
+            for i in range(first_row(self.tree, node, level),
+                           first_row(self.tree, node + 1, level)):
                 for j in range(d):
-                    self.tree.points[i * d + j] = rows[self.tree.members[i] * d + j]
+                    self.tree.points[i * d + j] = rows[self.tree.members[i] * self.rows.d + j]
         elif level < self.last_level:
             self.tree.split(node, level)
         else:
@@ -212,126 +190,11 @@ cdef class Locating(Job):
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef Py_ssize_t i, _, first = index * 4096, stop = min(first + 4096, self.queries.n)
         cdef const double* x = <const double*>self.queries.data
-        cdef Split split
         for i in range(first, stop):
             self.leaves[i] = 1
         for _ in range(self.tree.depth):
             for i in range(first, stop):
-                split = self.tree.splits[self.leaves[i]]
-                self.leaves[i] += self.leaves[i] + (x[i * self.tree.d + split.column] > split.value)
+                self.leaves[i] = child_towards(self.tree, self.leaves[i], x + i * self.queries.d)
         for i in range(first, stop):
             self.leaves[i] = self.leaves[i] << 32 | i
         return 0
-
-
-cdef struct Walk:
-    Best* best
-    const double* x
-    double* gaps  # from the query to the current cell, along each column
-    double limit
-
-
-cdef class TreeSearch(Search):
-    cdef KDTree tree
-    cdef bint direct
-
-    cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
-        cdef double* gaps = zeros(self.tree.d)
-        cdef Walk walk
-        cdef Py_ssize_t i
-        try:
-            for i in range(count):
-                walk = Walk(best + i, <const double*>self.placed.data + best[i].query * self.tree.d,
-                            gaps, INFINITY)
-                self.visit(&walk, 1, 0, 0)
-                if i % 32 == 31:
-                    poll()
-        finally:
-            free(gaps)
-        return 0
-
-    cdef void visit(
-        self, Walk* walk, Py_ssize_t node, Py_ssize_t level, double bound
-    ) noexcept nogil:
-        if level == self.tree.depth:
-            if self.tree.term == Term.SQUARED_GAP:
-                self.scan(Term.SQUARED_GAP, walk, node)
-            else:
-                self.scan(self.tree.term, walk, node)
-            return
-        cdef Split split = self.tree.splits[node]
-        cdef double gap = walk.x[split.column] - split.value, old = walk.gaps[split.column]
-        cdef Py_ssize_t near = 2 * node + (gap > 0)
-        self.visit(walk, near, level + 1, bound)
-        gap = gap * gap if self.tree.term == Term.SQUARED_GAP else fabs(gap)
-        bound = max(bound, gap) if self.tree.term == Term.LARGEST_GAP else bound + (gap - old)
-        if not bound > walk.limit:
-            walk.gaps[split.column] = gap
-            self.visit(walk, near ^ 1, level + 1, bound)
-            walk.gaps[split.column] = old
-
-    cdef inline void scan(self, Term term, Walk* walk, Py_ssize_t node) noexcept nogil:
-        cdef double values[LARGEST_LEAF]
-        cdef Py_ssize_t start = self.tree.first_row(node, self.tree.depth), v, j, at
-        cdef Py_ssize_t count = self.tree.first_row(node + 1, self.tree.depth) - start
-        cdef const double* points = self.tree.points + start * self.tree.d
-        cdef unsigned long long hits = 0
-        cdef vdouble total, gap
-        for v in range(pieces(count, DOUBLES)):
-            total = splat(0)
-            for j in range(self.tree.d):
-                gap = load(points + j * count + v * DOUBLES) - splat(walk.x[j])
-                if term == Term.SQUARED_GAP:
-                    total = total + gap * gap
-                elif term == Term.ABSOLUTE_GAP:
-                    total = total + absolute(gap)
-                else:
-                    total = maximum(total, absolute(gap))
-            store(values + v * DOUBLES, total)
-            hits |= <unsigned long long>less_bits(splat(walk.limit), total) << v * DOUBLES
-        hits = ~hits & (~0ULL >> (64 - count))
-        cdef double cutoff = INFINITY
-        if walk.limit == INFINITY and self.k <= 8 and count >= 2 * self.k:
-            # The first leaf would offer nearly every row. Offer its nearest first.
-            cutoff = kth_smallest(values, count, self.k)
-            for at in range(count):
-                hits &= ~(<unsigned long long>(values[at] <= cutoff) << at)
-            self.take(term, walk, ~hits & (~0ULL >> (64 - count)), values, start)
-            for at in range(count):
-                hits &= ~(<unsigned long long>(values[at] > walk.limit) << at)
-        self.take(term, walk, hits, values, start)
-
-    cdef inline void take(
-        self, Term term, Walk* walk, unsigned long long hits, const double* values, Py_ssize_t start
-    ) noexcept nogil:
-        cdef Py_ssize_t at, row
-        cdef double reach
-        while hits:
-            at, hits = lowest_bit(hits), hits & (hits - 1)
-            if values[at] > walk.limit:
-                continue
-            row = self.tree.members[start + at]
-            if self.admit(walk.best, sqrt(values[at]), row) if self.direct else (
-                self.consider(walk.best, row)
-            ):
-                reach = self.reach(walk.best)
-                walk.limit = (reach * reach if term == Term.SQUARED_GAP else reach) + 1e-290
-
-
-cdef inline double kth_smallest(
-    const double* values, Py_ssize_t count, Py_ssize_t k
-) noexcept nogil:
-    # Of the minima of eight interleaved groups, which is an upper bound on the true one.
-    cdef double lowest[8]
-    cdef double result = INFINITY
-    cdef Py_ssize_t i, j, below
-    for j in range(8):
-        lowest[j] = INFINITY
-    for i in range(count):
-        lowest[i & 7] = min(lowest[i & 7], values[i])
-    for i in range(8):
-        below = 0
-        for j in range(8):
-            below += lowest[j] <= lowest[i]
-        result = min(result, lowest[i] if below >= k else INFINITY)
-    return result

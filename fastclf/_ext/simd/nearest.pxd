@@ -47,8 +47,8 @@ cdef class Search(Job):
     cdef Rows queries, placed
     cdef Py_ssize_t k, n_queries, block
     cdef const int32_t* order
-    cdef double[:, ::1] distances
-    cdef int64_t[:, ::1] found
+    cdef double* distances
+    cdef int64_t* found
     cdef bint resume
 
     cdef int bind(self, Ruler ruler, queries, placed, distances, found) except -1

@@ -7,17 +7,21 @@ transform makes its metric a plain norm. Every row that it cannot rule out is me
 
 import numpy as np
 
+cimport numpy as cnp
 from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
-from libc.stdint cimport INT64_MAX, int32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
+from ..arrays cimport doubles, longs
 from ..draws cimport draw_below
 from ..memory cimport allocate, clamp, pieces
 from ..pool cimport Job, thread_count
 from .rows cimport Rows
 from .sparse_products cimport merged_gaps
 from .vectors cimport dot
+
+cnp.import_array()
 
 cdef enum:
     SORTED = 24  # up to this k the best are kept in order; more are gathered and thinned in batches
@@ -199,8 +203,9 @@ cdef class Search(Job):
     cdef int bind(self, Ruler ruler, queries, placed, distances, found) except -1:
         self.ruler, self.queries = ruler, Rows(queries)
         self.placed = self.queries if placed is queries else Rows(placed)
-        self.distances, self.found = distances, found
-        self.n_queries, self.k = self.placed.n, self.found.shape[1]
+        self.n_queries, self.k = self.placed.n, (<cnp.ndarray?>found).shape[1]
+        self.distances = doubles(distances, self.n_queries * self.k)
+        self.found = <int64_t*>longs(found, self.n_queries * self.k)
         if ruler.measure != GIVEN and (
             self.queries.d != ruler.rows.d or self.queries.sparse != ruler.rows.sparse
             or not (self.queries.sparse or (self.queries.plain and ruler.rows.plain))
@@ -236,9 +241,9 @@ cdef class Search(Job):
                     # Placing rounds each row in proportion to its length.
                     x = <const double*>self.placed.data + query * self.placed.d
                     best[i].slack = 1e-12 * sqrt(dot(x, x, self.placed.d) * self.placed.d)
-                for j in range(k if self.resume else 0):
-                    if self.found[query, j] >= 0:
-                        self.offer(best + i, self.distances[query, j], self.found[query, j])
+                for j in range(query * k, query * k + k * self.resume):
+                    if self.found[j] >= 0:
+                        self.offer(best + i, self.distances[j], self.found[j])
             self.search(best, count)
             for i in range(count):
                 self.settle(best + i)
@@ -246,10 +251,10 @@ cdef class Search(Job):
                     sort(best[i].entries, best[i].count, best[i].entries + 2 * k)
                 query = best[i].query
                 for j in range(best[i].count):
-                    self.distances[query, j] = best[i].entries[j].distance
-                    self.found[query, j] = best[i].entries[j].row
+                    self.distances[query * k + j] = best[i].entries[j].distance
+                    self.found[query * k + j] = best[i].entries[j].row
                 for j in range(best[i].count, k):
-                    self.found[query, j] = -1
+                    self.found[query * k + j] = -1
         finally:
             free(best)
         return 0

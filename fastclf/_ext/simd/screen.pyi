@@ -1,10 +1,12 @@
 from ..._typing import Array, Matrix
+from .boxes import Boxes
 from .grid import Grid
 from .nearest import Ruler
 
 def search_grid(
     grid: Grid,
     sketch: Grid | None,
+    boxes: Boxes | None,
     sketched: Matrix,
     ruler: Ruler,
     queries: Matrix,

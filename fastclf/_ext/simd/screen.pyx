@@ -1,7 +1,9 @@
 """Euclidean or Manhattan neighbours through a certified integer screen.
 
-Only the rows that their distances on a `Grid` cannot rule out are measured. A row's *gain* for a
-query x is x.y - |y|**2 / 2, or sum(min(x, y)) - sum(y) / 2: higher the nearer it is.
+Only the rows that their gains on a `Grid` cannot rule out are measured.
+
+With `Boxes`, each query starts among the rows of its own part of a k-d tree. Then a batch of
+queries goes down the tree together, and a leaf is screened for just those that its box is near.
 
 Wide rows can be screened twice. The tiles then read only a *sketch*, fewer columns or fewer bits
 whose distances bound the true ones from below. Just the rows that pass it have their full gains
@@ -9,22 +11,24 @@ computed.
 """
 
 from libc.math cimport sqrt
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, uint32_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, uint32_t
 from libc.stdlib cimport free
 
 from ..memory cimport allocate, pieces, round_up
 from ..pool cimport poll
-from .grid cimport WIDE, Form, Grid, Rounded
+from .boxes cimport Boxes
+from .gains cimport MOST_QUERIES, Batch, Hit, least_loss, row_product, screen_tiles
+from .grid cimport WIDE, Form, Grid, Rounded, coordinate
+from .kd_tree cimport KDTree, child_towards, first_row
 from .nearest cimport Best, Ruler, Search
 from .rows cimport Rows
 from .vectors cimport (
-    FLOATS, TILE_ROWS, TILE_VECTORS, dot_bytes, dot_pairs, lane_sum_int, less_bits_int, lowest_bit,
-    maximum_int, minimum_pairs, prefetch, splat_int, vint,
+    FLOATS, TILE_ROWS, TILE_VECTORS, append_ints, count_bits, lane_numbers_int, less_bits_int,
+    lowest_bit, prefetch, splat_int, vint,
 )
 
 cdef enum:
     FEW = 16  # up to this k, a query's limit follows every candidate
-    MOST_QUERIES = 256  # in a batch
     SPARE = 96  # room for candidates beyond 2k
 
 
@@ -40,64 +44,17 @@ cdef struct Query:
     int32_t* places
 
 
-cdef struct Hit:
-    # A query's gains on one panel, at least one of which is over its limit.
-    vint gains[TILE_VECTORS]
-
-
-cdef struct Batch:
-    # The queries as the tiles read them, and where the tiles put their hits.
-    int32_t* rows
-    int32_t* limits
-    Py_ssize_t count, step, words
-    Hit* hits
-    uint32_t* owners  # the panel times MOST_QUERIES, plus the query
-
-
-cdef inline Py_ssize_t screen_tile(
-    Form form, int height, Batch batch, const vint* panel, Py_ssize_t p, Py_ssize_t first,
-    Py_ssize_t n_hits,
-) noexcept nogil:
-    # Every query's gains are stored, but the cursor moves on only after a hit: no branch to miss.
-    cdef vint gain[TILE_ROWS * TILE_VECTORS]
-    cdef vint x, y, highest
-    cdef Py_ssize_t i, j, v, at
-    for i in range(height):
-        for v in range(TILE_VECTORS):
-            gain[i * TILE_VECTORS + v] = panel[v]
-    for j in range(batch.words):
-        for i in range(height):
-            x = splat_int(batch.rows[(first + i) * batch.step + j])
-            for v in range(TILE_VECTORS):
-                at, y = i * TILE_VECTORS + v, panel[(j + 1) * TILE_VECTORS + v]
-                if form == Form.BYTES:
-                    gain[at] = dot_bytes(gain[at], x, y)
-                elif form == Form.BOX:
-                    gain[at] = dot_pairs(gain[at], minimum_pairs(x, y), splat_int(0x10001))
-                else:
-                    gain[at] = dot_pairs(gain[at], x, y)
-    for i in range(height):
-        highest = gain[i * TILE_VECTORS]
-        for v in range(TILE_VECTORS):
-            highest = maximum_int(highest, gain[i * TILE_VECTORS + v])
-            batch.hits[n_hits].gains[v] = gain[i * TILE_VECTORS + v]
-        batch.owners[n_hits] = p * MOST_QUERIES + first + i
-        n_hits += less_bits_int(splat_int(batch.limits[first + i]), highest) != 0
-    return n_hits
-
-
-cdef inline Py_ssize_t screen_tiles(
-    Form form, int height, Batch batch, const vint* panels, Py_ssize_t n_panels
-) noexcept nogil:
-    cdef Py_ssize_t i, p, n_hits = 0
-    cdef const vint* panel
-    for p in range(n_panels):
-        panel = panels + p * TILE_VECTORS * (batch.words + 1)
-        for i in range(batch.count // height):
-            n_hits = screen_tile(form, height, batch, panel, p, i * height, n_hits)
-        for i in range(batch.count - batch.count % height, batch.count):
-            n_hits = screen_tile(form, 1, batch, panel, p, i, n_hits)
-    return n_hits
+cdef struct Sweep:
+    # A batch of queries on its way through the rows.
+    Batch batch
+    Query* queries
+    Best* best
+    Py_ssize_t count, room_for_hits, since_poll
+    # With boxes, a query to a lane: their words of columns, the most that they can gain, and the
+    # nodes that they start in.
+    vint* columns
+    vint* ceilings
+    vint* homes
 
 
 cdef Py_ssize_t screen_panels(
@@ -110,16 +67,6 @@ cdef Py_ssize_t screen_panels(
     return screen_tiles(Form.BALL, TILE_ROWS, batch, panels, n_panels)
 
 
-cdef inline int32_t row_product(const vint* x, const vint* y, Py_ssize_t n_vectors) noexcept nogil:
-    cdef vint even = splat_int(0), odd = splat_int(0)
-    cdef Py_ssize_t v
-    for v in range(n_vectors >> 1):
-        even, odd = dot_pairs(even, x[2 * v], y[2 * v]), dot_pairs(odd, x[2 * v + 1], y[2 * v + 1])
-    if n_vectors & 1:
-        even = dot_pairs(even, x[n_vectors - 1], y[n_vectors - 1])
-    return lane_sum_int(even + odd)
-
-
 cdef inline void raise_limit(
     int32_t* limit, Rounded query, double radius, bint manhattan
 ) noexcept nogil:
@@ -130,12 +77,15 @@ cdef inline void raise_limit(
         limit[0] = <int32_t>lowest
 
 
-def search_grid(Grid grid, Grid sketch, sketched, Ruler ruler, queries, placed, distances, found):
+def search_grid(Grid grid, Grid sketch, Boxes boxes, sketched, Ruler ruler, queries, placed,
+                distances, found):
     """Write each query's neighbours; return the queries that the grid is too coarse for.
 
-    With a `sketch` of the same members, `sketched` holds the queries' and `grid` is by rows.
+    With a `sketch` of the same members, `sketched` holds the queries', `grid` is by rows, and any
+    `boxes` are the sketch's.
     """
     cdef ScreenSearch job = ScreenSearch.__new__(ScreenSearch)
+    cdef const int32_t[::1] order
     job.bind(ruler, queries, placed, distances, found)
     job.grid, job.tiled, job.sketching = grid, sketch or grid, sketch is not None
     job.sketched = Rows(sketched) if job.sketching else job.placed
@@ -144,56 +94,64 @@ def search_grid(Grid grid, Grid sketch, sketched, Ruler ruler, queries, placed, 
     job.capacity = round_up(2 * job.k + SPARE, FLOATS)
     job.patience = 4 * job.capacity + grid.n // 32
     job.abandoned, job.blur = [], ruler.radius(0) * grid.scale
+    if boxes is not None:
+        job.boxes, job.tree, job.box_words = boxes, boxes.tree, boxes.words
+        while job.home_level < job.tree.depth and grid.n >> job.home_level >= 8 * job.k:
+            job.home_level += 1
+        if job.n_queries > 2 * FLOATS:
+            order = job.tree.order_by_leaf(job.sketched)
+            job.order = &order[0]
     job.launch(grid.n * (grid.d + 8) // 32, 240)
     return job.abandoned
 
 
 cdef class ScreenSearch(Search):
     cdef Grid grid, tiled
+    cdef Boxes boxes
+    cdef KDTree tree
     cdef Rows sketched
     cdef bint sketching
-    cdef Py_ssize_t capacity, patience
+    cdef Py_ssize_t capacity, patience, box_words, home_level
     cdef double blur  # how far apart rows can be that the ruler cannot tell apart
     cdef list abandoned
 
     cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t step = self.tiled.step, whole_step = self.grid.step * self.sketching, i, p
-        cdef Py_ssize_t room = 4 * max(step, whole_step)
-        cdef Batch batch = Batch(NULL, NULL, count, step, self.tiled.words, NULL, NULL)
-        # With few queries, a call has to cover several panels to repay itself.
-        cdef Py_ssize_t run = pieces(32, count), n_panels = pieces(self.grid.n, WIDE), owner, turn
+        cdef Py_ssize_t step = self.tiled.step, whole_step = self.grid.step * self.sketching, i
+        cdef Py_ssize_t room = 4 * max(step, whole_step), lanes = round_up(count, FLOATS)
+        cdef Sweep sweep
+        cdef Batch* batch = &sweep.batch
+        sweep.best, sweep.count, sweep.since_poll = best, count, 0
+        sweep.room_for_hits = max(count, 32)
+        batch.count, batch.step, batch.words = count, step, self.tiled.words
         batch.hits = <Hit*>allocate(
-            (count * run + 1) * (sizeof(Hit) + 4) + room * sizeof(double)
-            + count * (sizeof(Query) + 4 * (1 + step + whole_step + 2 * self.capacity)), 1
+            (sweep.room_for_hits + 1) * (sizeof(Hit) + 4) + room * sizeof(double)
+            + count * (sizeof(Query) + 4 * (step + whole_step + 2 * self.capacity))
+            + 4 * (lanes * (self.box_words + 4) + FLOATS), 1
         )
-        batch.rows = <int32_t*>(batch.hits + count * run + 1)
+        sweep.ceilings = <vint*>(batch.hits + sweep.room_for_hits + 1)
+        sweep.homes = sweep.ceilings + lanes // FLOATS
+        sweep.columns = sweep.homes + lanes // FLOATS
+        batch.limits = <int32_t*>sweep.columns + lanes * self.box_words
+        batch.chosen = batch.limits + lanes
+        batch.rows = batch.chosen + lanes + FLOATS
         cdef int32_t* whole_rows = batch.rows + count * step
         cdef double* work = <double*>(whole_rows + count * whole_step)
         cdef Query* queries = <Query*>(work + room)
         cdef int32_t* candidates = <int32_t*>(queries + count)
-        batch.limits = candidates + 2 * count * self.capacity
-        batch.owners = <uint32_t*>(batch.limits + count)
+        sweep.queries, batch.owners = queries, <uint32_t*>candidates + 2 * count * self.capacity
         try:
             for i in range(count):
                 queries[i].gains, queries[i].first_limit = candidates, batch.limits + i
-                queries[i].places = candidates + self.capacity
+                queries[i].places, batch.chosen[i] = candidates + self.capacity, i
                 candidates += 2 * self.capacity
                 self.start(queries + i, best + i, work, batch.rows + i * step,
                            whole_rows + i * whole_step)
-            for turn in range(pieces(n_panels, run)):
-                p = turn * run
-                for i in range(WIDE * whole_step // 16 if count >= 2 * WIDE else 0):
-                    prefetch(self.grid.cells + p * WIDE * whole_step + 16 * i)
-                for i in range(screen_panels(
-                    self.tiled.form, batch,
-                    <const vint*>(self.tiled.cells + p * WIDE * (batch.words + 1)),
-                    min(run, n_panels - p),
-                )):
-                    owner = batch.owners[i] % MOST_QUERIES
-                    self.take(queries + owner, best + owner, batch.hits + i,
-                              (p + batch.owners[i] // MOST_QUERIES) * WIDE)
-                if turn % 64 == 63:
-                    poll()
+            if self.box_words:
+                self.fill_lanes(&sweep)
+                self.scan_homes(&sweep)
+                self.visit(&sweep, 1, 0, ~0ULL >> (64 - lanes // FLOATS))
+            else:
+                self.scan(&sweep, 0, self.grid.n)
             for i in range(count):
                 self.thin(queries + i)
                 self.fetch(queries + i)
@@ -205,6 +163,93 @@ cdef class ScreenSearch(Search):
                     self.measure(queries + i, best + i)
         finally:
             free(batch.hits)
+        return 0
+
+    cdef inline const double* position(self, Sweep* sweep, Py_ssize_t i) noexcept nogil:
+        return <const double*>self.sketched.data + sweep.best[i].query * self.tiled.d
+
+    cdef void fill_lanes(self, Sweep* sweep) noexcept nogil:
+        cdef Py_ssize_t lane, i, j, _, home
+        cdef int16_t* columns
+        for lane in range(round_up(sweep.count, FLOATS)):
+            i, home = min(lane, sweep.count - 1), 1
+            columns = <int16_t*>(sweep.columns + lane // FLOATS * self.box_words)
+            for j in range(2 * self.box_words):
+                columns[2 * (j // 2 * FLOATS + lane % FLOATS) + j % 2] = coordinate(
+                    self.tiled.form, sweep.batch.rows + i * sweep.batch.step, 1, j, True
+                )
+            for _ in range(self.home_level if lane == i else 0):
+                home = child_towards(self.tree, home, self.position(sweep, i))
+            (<int32_t*>sweep.homes)[lane] = home
+            (<int32_t*>sweep.ceilings)[lane] = sweep.queries[i].sketched.half_size + 2
+            if lane > i:
+                sweep.batch.limits[lane] = INT32_MAX
+
+    cdef int scan_homes(self, Sweep* sweep) except -1 nogil:
+        """Give each query a first limit, from rows that are likely to be near it."""
+        cdef const int32_t* homes = <const int32_t*>sweep.homes
+        cdef Py_ssize_t i
+        sweep.batch.count = 0
+        for i in range(sweep.count):
+            sweep.batch.chosen[sweep.batch.count] = i
+            sweep.batch.count += 1
+            if i + 1 == sweep.count or homes[i + 1] != homes[i]:
+                self.scan(sweep, first_row(self.tree, homes[i], self.home_level),
+                          first_row(self.tree, homes[i] + 1, self.home_level))
+                sweep.batch.count = 0
+        for i in range(sweep.count if self.k > FEW else 0):
+            self.thin(sweep.queries + i)
+        return 0
+
+    cdef int visit(
+        self, Sweep* sweep, Py_ssize_t node, Py_ssize_t level, unsigned long long vectors
+    ) except -1 nogil:
+        """Screen a node's rows for those queries, in the given vectors, that its box is near."""
+        cdef const int32_t* corners = self.boxes.corners + 2 * node * self.box_words
+        cdef vint loss, home = splat_int(node >> max(level - self.home_level, 0))
+        cdef unsigned long long near = 0
+        cdef unsigned lanes
+        cdef Py_ssize_t v, count = 0
+        while vectors:
+            v, vectors = lowest_bit(vectors), vectors & (vectors - 1)
+            loss = least_loss(self.tiled.form, sweep.columns + v * self.box_words, corners,
+                              self.box_words)
+            lanes = less_bits_int((<const vint*>sweep.batch.limits)[v], sweep.ceilings[v] - loss)
+            lanes &= less_bits_int(splat_int(0), sweep.homes[v] ^ home)
+            near |= <unsigned long long>(lanes != 0) << v
+            append_ints(sweep.batch.chosen + count, lane_numbers_int() + splat_int(v * FLOATS),
+                        lanes)
+            count += count_bits(lanes)
+        if not count:
+            return 0
+        if level == self.tree.depth:
+            sweep.batch.count = count
+            return self.scan(sweep, first_row(self.tree, node, level),
+                             first_row(self.tree, node + 1, level))
+        node = child_towards(self.tree, node, self.position(sweep, sweep.batch.chosen[count // 2]))
+        self.visit(sweep, node, level + 1, near)
+        return self.visit(sweep, node ^ 1, level + 1, near)
+
+    cdef int scan(self, Sweep* sweep, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        """Screen whole panels of rows for the chosen queries."""
+        cdef Batch* batch = &sweep.batch
+        # With few queries, a call has to cover several panels to repay itself.
+        cdef Py_ssize_t run = max(32 // <unsigned>batch.count, 1), i, owner, n_panels
+        while start < stop:
+            n_panels = min(run, pieces(stop - start, WIDE))
+            if self.sketching and batch.count >= 2 * WIDE:
+                for i in range(WIDE * self.grid.step // 16):
+                    prefetch(self.grid.cells + start * self.grid.step + 16 * i)
+            for i in range(screen_panels(
+                self.tiled.form, batch[0],
+                <const vint*>(self.tiled.cells + start * (batch.words + 1)), n_panels,
+            )):
+                owner = batch.owners[i] % MOST_QUERIES
+                self.take(sweep.queries + owner, sweep.best + owner, batch.hits + i,
+                          start + batch.owners[i] // MOST_QUERIES * WIDE)
+            start, sweep.since_poll = start + n_panels * WIDE, sweep.since_poll + 1
+            if sweep.since_poll % 64 == 0:
+                poll()
         return 0
 
     cdef void start(

@@ -67,6 +67,7 @@ VECTOR(vint, int32_t, 8 * DOUBLES);
 VECTOR(vuint, uint32_t, 8 * DOUBLES);
 VECTOR(half_vfloat, float, 4 * DOUBLES);
 VECTOR(vshort, int16_t, 8 * DOUBLES);
+VECTOR(vushort, uint16_t, 8 * DOUBLES);
 typedef uint16_t unaligned_uint16 __attribute__((aligned(1), may_alias));
 typedef uint32_t unaligned_uint32 __attribute__((aligned(1), may_alias));
 
@@ -132,12 +133,15 @@ INLINE vdouble square_root(vdouble a) {
 }
 #endif
 
-/* The lesser of each int16, two to a lane. */
+/* On int16, two to a lane. half_gap_pairs is (a - b) / 2, rounded down, for a >= b. */
 #ifdef X86
 INLINE vint minimum_pairs(vint a, vint b) { return (vint)X86(min_epi16)((INTEGERS)a, (INTEGERS)b); }
+INLINE vint maximum_pairs(vint a, vint b) { return (vint)X86(max_epi16)((INTEGERS)a, (INTEGERS)b); }
 #else
 INLINE vint minimum_pairs(vint a, vint b) { return BLEND(vint, (vshort)a < (vshort)b, a, b); }
+INLINE vint maximum_pairs(vint a, vint b) { return BLEND(vint, (vshort)a > (vshort)b, a, b); }
 #endif
+INLINE vint half_gap_pairs(vint a, vint b) { return (vint)(((vushort)a - (vushort)b) >> 1); }
 
 /* a * b + c, rounded once where the processor can: last bits differ between variants. */
 #if defined(__AVX2__)
@@ -293,7 +297,20 @@ enum { EXP_STEPS = 1 };
 INLINE vdouble exp_step(vlong i) { return splat(1); }
 #endif
 
-/* sum + the four products of a's unsigned and b's signed bytes. Only VNNI makes that worthwhile. */
+/* dot_bytes: sum + the four products of a's unsigned and b's signed bytes. A sum begins with
+ * open_bytes and ends with close_bytes. AVX2 has only int16 for it: there b's bytes must lie within
+ * LARGEST_BYTE of 0 and a's within twice that, and a sum wraps above LARGEST_BYTE_SUM. */
+#if defined(__AVX2__) && !defined(__AVX512VNNI__)
+enum { FAST_BYTES = 1, LARGEST_BYTE = 90, LARGEST_BYTE_SUM = INT16_MAX };
+INLINE vint open_bytes(vint sum) { return sum & 0xFFFF; }
+INLINE vint dot_bytes(vint sum, vint a, vint b) {
+    return (vint)((vushort)sum + (vushort)_mm256_maddubs_epi16((__m256i)a, (__m256i)b));
+}
+INLINE vint close_bytes(vint sum) { return (vint)((vuint)sum + ((vuint)sum << 16)) >> 16; }
+#else
+enum { LARGEST_BYTE = 127, LARGEST_BYTE_SUM = INT32_MAX };
+INLINE vint open_bytes(vint sum) { return sum; }
+INLINE vint close_bytes(vint sum) { return sum; }
 #if defined(__AVX512VNNI__)
 enum { FAST_BYTES = 1 };
 INLINE vint dot_bytes(vint sum, vint a, vint b) {
@@ -305,6 +322,7 @@ INLINE vint dot_bytes(vint sum, vint a, vint b) {
     for (int i = 0; i < 32; i += 8) sum += (a >> i & 255) * ((vint)((vuint)b << (24 - i)) >> 24);
     return sum;
 }
+#endif
 #endif
 
 /* The upper halves of the lanes of two vectors of 64-bit numbers. */

@@ -9,14 +9,14 @@ from ..memory cimport reallocate
 from .panels cimport Block, Panels, Term, padded, row_of
 from .rows cimport Rows
 from .sparse_products cimport add_sparse, merged_gaps
-from .vectors cimport DOUBLES, dot, load, splat, store, vdouble
+from .vectors cimport DOUBLES, dot, load, prefetch, splat, store, vdouble
 
 cdef enum:
     COMMON = 6  # a column that one row in this many has is stored dense
     FUSED = 4  # dense columns that are added in one pass
 
 
-cdef inline int add_dense_columns(
+cdef inline void add_dense_columns(
     int n_columns, const double** columns, const double* factors, Py_ssize_t n, double* out
 ) noexcept nogil:
     cdef vdouble total
@@ -29,7 +29,6 @@ cdef inline int add_dense_columns(
     for i in range(n - n % DOUBLES, n):
         for c in range(n_columns):
             out[i] += factors[c] * columns[c][i]
-    return 0
 
 
 cdef class SparsePanels(Panels):
@@ -59,7 +58,7 @@ cdef class SparsePanels(Panels):
         return total
 
     cdef int prepare(self) except -1 nogil:
-        cdef Py_ssize_t d = self.right.d, n = self.count, i, j, at, place, total = 0, size
+        cdef Py_ssize_t d = self.right.d, n = self.count, i, j, at, end, place, total = 0, size
         cdef int64_t* ends = <int64_t*>reallocate(<void**>&self.starts, d + 1, sizeof(int64_t)) + 1
         self.height, self.span = 1, padded(max(n, 1))
         memset(self.starts, 0, (d + 1) * sizeof(int64_t))
@@ -74,8 +73,11 @@ cdef class SparsePanels(Panels):
         reallocate(<void**>&self.places, total, sizeof(int32_t))
         memset(reallocate(<void**>&self.values, total, sizeof(double)), 0, total * sizeof(double))
         for i in range(n):
-            for at in range(self.right.indptr[self.members[i]],
-                            self.right.indptr[self.members[i] + 1]):
+            end = self.right.indptr[self.members[i] + 1]
+            for at in range(self.right.indptr[self.members[i]], end):
+                place = max(ends[self.right.indices[min(at + 8, end - 1)]], 0)
+                prefetch(self.places + place)
+                prefetch(self.values + place)
                 j = self.right.indices[at]
                 if ends[j] < 0:
                     self.values[~ends[j] + i] = self.right.values[at]
@@ -91,13 +93,18 @@ cdef class SparsePanels(Panels):
         self, Rows left, Block rows, Py_ssize_t start, Py_ssize_t stop, double* out,
         Py_ssize_t step,
     ) except -1 nogil:
-        cdef Py_ssize_t i, row, at, j, n_dense, place
+        cdef Py_ssize_t i, row, at, end, j, n_dense, place
         cdef const double* columns[FUSED]
         cdef double factors[FUSED]
         for i in range(rows.count):
             row, n_dense = row_of(rows, i), 0
             memset(out, 0, padded(stop) * sizeof(double))
-            for at in range(left.indptr[row], left.indptr[row + 1]):
+            end = left.indptr[row + 1]
+            for at in range(left.indptr[row], end):
+                prefetch(self.starts + left.indices[min(at + 8, end - 1)])
+                place = self.starts[left.indices[min(at + 4, end - 1)]]
+                prefetch(self.places + place)
+                prefetch(self.values + place)
                 j = left.indices[at]
                 if self.term == Term.ABSOLUTE_GAP or (
                     self.starts[j + 1] - self.starts[j] < self.count
@@ -107,7 +114,8 @@ cdef class SparsePanels(Panels):
                 columns[n_dense], factors[n_dense] = self.values + self.starts[j], left.values[at]
                 n_dense += 1
                 if n_dense == FUSED:
-                    n_dense = add_dense_columns(FUSED, columns, factors, self.count, out)
+                    add_dense_columns(FUSED, columns, factors, self.count, out)
+                    n_dense = 0
             for place in range(n_dense):
                 add_dense_columns(1, columns + place, factors + place, self.count, out)
             if self.term != Term.PRODUCT:

@@ -1,0 +1,56 @@
+"""Putting an integer screen together from its grids, sketch and boxes."""
+
+import numpy as np
+
+from .._ext.simd.boxes import Boxes
+from .._ext.simd.grid import PANEL_ROWS, Form, Grid
+from .._ext.simd.kd_tree import KDTree
+from .._ext.simd.nearest import Measure, Ruler
+from .._ext.simd.screen import search_grid
+from .._pairwise.distances import Norm
+from .._typing import Array, Codes, Floats
+from ._sketch import find_sketch, squared_distances
+
+_MOST_BOXED_COLUMNS = 40
+
+
+class Screen:
+    """The placed rows within `radius` of `centre`. Only a `tuned` one has a sketch or boxes."""
+
+    def __init__(
+        self, rows: Floats, members: Codes, norm: Norm, centre: Floats, radius: float, tuned: bool
+    ) -> None:
+        self.tuned = tuned
+        sketch = find_sketch(rows, centre, radius) if tuned and norm.power == 2 else None
+        self._sketch, tiled = sketch, sketch.transform(rows) if sketch else rows
+        d = tiled.shape[1]
+        n_boxed = sketch.n_leading if sketch else d * (d <= _MOST_BOXED_COLUMNS)
+        tree = None
+        if tuned and n_boxed and len(members) > 1000 and _has_close_neighbours(tiled):
+            # The wider the rows, the less a box rules out, so the fewer are worth testing.
+            tree = KDTree(tiled, members, n_boxed, max(128, 10 * d), PANEL_ROWS)
+            members = tree.members
+        form = Form.BOX if norm.power == 1 else Form.BALL
+        self._grid = Grid(
+            rows, members, centre, radius, form, norm.measure == Measure.COSINE, sketch is not None
+        )
+        self._sketch_grid = sketch and Grid(
+            tiled, members, sketch.centre, sketch.radius, sketch.form
+        )
+        self._boxes = Boxes(tree, self._sketch_grid or self._grid) if tree else None
+
+    def search(
+        self, ruler: Ruler, queries: Floats, placed: Floats, distances: Floats, found: Array
+    ) -> list[int]:
+        """Write the queries' neighbours, and return those queries that need float64."""
+        sketched = self._sketch and self._sketch.transform(placed)
+        parts = self._grid, self._sketch_grid, self._boxes, sketched
+        return search_grid(*parts, ruler, queries, placed, distances, found)
+
+
+def _has_close_neighbours(rows: Floats) -> bool:
+    """Say whether rows are so much nearer their neighbours than the rest that boxes will help."""
+    probes = rows[8 * np.linspace(0, len(rows) // 8 - 1, 16).astype(np.intp) + 1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = squared_distances(probes, rows[::8])
+        return not np.median(squares.min(axis=1)) > 0.2 * np.median(squares[:, :: len(rows) // 256])
