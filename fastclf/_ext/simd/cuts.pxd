@@ -59,6 +59,7 @@ cdef class CutSearch:
     cdef double* before
     cdef double weight, min_weight, lowest, highest
     cdef int direction
+    cdef bint light  # the weights are so small that those of a few rows add up within int16
 
     cdef Cut best
     cdef Py_ssize_t trial

@@ -19,15 +19,16 @@ from libc.stdlib cimport free
 from ..memory cimport allocate, clamp, pieces, reallocate, round_up, zeros
 from .elementary cimport vlog
 from .vectors cimport (
-    DOUBLES, FLOATS, append_ints, bits_of, count_bits, from_bits,
-    lane_max, lane_max_int, lane_numbers_int, last_lane,
-    leading_zeros, less_bits, less_bits_int, load, lowest_bit, maximum, maximum_int, minimum,
-    minimum_int, plus_one_where_less, running_sum, shift_down_int, splat, splat_int, splat_long,
-    store, upper_halves, vdouble, vint, vlong, where_less,
+    DOUBLES, FLOATS, append_ints, below_mask, bits_of, count_bits, from_bits, lane_max,
+    lane_max_int, lane_numbers_int, last_lane, leading_zeros, less_bits, less_bits_int, load,
+    load_ints, lowest_bit, maximum, maximum_int, minimum, minimum_int, plus_one_where_less,
+    running_sum, shift_down_int, splat, splat_int, splat_long, store, upper_halves, vdouble, vint,
+    vlong, where_less,
 )
 
 cdef enum:
     FEW = 64
+    HANDFUL = 64
     MOST_BINS = 256
     BATCH = 128
     COPIES = 4  # of a small histogram, so that a run of equal keys is not one chain of additions
@@ -90,6 +91,7 @@ cdef class CutSearch:
                     tallies[label_of(tags[i])] += weight_of(tags[i])
             else:
                 tallies[0], tallies[1] = weight_of(everything - second), weight_of(second)
+        self.light = self.n_outputs == 1 and weight_of(labels) < (1 << 15) // HANDFUL
         cdef bint gaps = False
         for k in range(n_labels):
             gaps |= (tallies[k] != 0) & (n_present < k)
@@ -152,9 +154,70 @@ cdef int refine(
     if node.n_planes > 2 or node.direction:
         return refine_planes(node, False, node.entropy, items, before, before_step, open_ended,
                              depth)
+    if items.count <= HANDFUL and node.light and not open_ended:
+        return cut_handful(node, given, before, before_step, depth)
     if node.entropy:
         return refine_planes(node, True, True, items, before, before_step, open_ended, depth)
     return refine_planes(node, True, False, items, before, before_step, open_ended, depth)
+
+
+cdef bint cut_handful(
+    CutSearch node, const Items* items, const double* before, Py_ssize_t before_step, int depth
+) noexcept nogil:
+    # Most nodes are this small, and a histogram would cost them its many short loops. Each lane
+    # scores the cut before its own row, adding up both classes' weights in the halves of one int32.
+    cdef int32_t weights[HANDFUL]
+    cdef int32_t sums[2 * FLOATS]
+    cdef double left[2 * HANDFUL]
+    cdef double scores[HANDFUL]
+    cdef const vint* keys = <const vint*>items.keys
+    cdef const vlong* tags = <const vlong*>items.tags
+    cdef Py_ssize_t n = items.count, n_vectors = pieces(n, FLOATS), v, i, j, k
+    cdef vint these, first = splat_int(items.keys[0]), differing = splat_int(0), total
+    (<vint*>(items.keys + n))[0] = first
+    for v in range(n_vectors):
+        differing = differing | keys[v] ^ first
+        these = upper_halves(tags[2 * v] << 32, tags[2 * v + 1] << 32) & splat_int(0x7FFF)
+        total = below_mask(splat_int(0), upper_halves(tags[2 * v], tags[2 * v + 1]))
+        (<vint*>weights)[v] = (these & ~total | these << 16 & total) & below_mask(
+            lane_numbers_int(), splat_int(n - v * FLOATS)
+        )
+    cdef bint varies = less_bits_int(splat_int(0), differing) != 0
+    if not varies and (depth or not before):
+        return False
+    for v in range(n_vectors):
+        total = splat_int(0)
+        for i in range(n_vectors):
+            for j in range(FLOATS):
+                total = total + (splat_int(weights[i * FLOATS + j])
+                                 & below_mask(splat_int(items.keys[i * FLOATS + j]), keys[v]))
+        (<vint*>sums)[0], (<vint*>sums)[1] = total & splat_int(0xFFFF), shift_down_int(total, 16)
+        for k in range(2):
+            for j in range(2):
+                store(left + k * HANDFUL + v * FLOATS + j * DOUBLES,
+                      load_ints(sums + k * FLOATS + j * DOUBLES)
+                      + splat(before[k * before_step] if before else 0))
+    cdef Edges edges = Edges(&left[0], HANDFUL, NULL, NULL, NULL, NULL, NULL, &scores[0])
+    cdef double top = (
+        score_edges(node, True, True, False, 2 * n_vectors, &edges) if node.entropy
+        else score_edges(node, True, False, False, 2 * n_vectors, &edges)
+    )
+    cdef vdouble lowest = splat(INFINITY)
+    if rivals_best(node, top):
+        for v in range(2 * n_vectors):
+            lowest = minimum(lowest, where_less(load(scores + v * DOUBLES), splat(top), lowest,
+                                                load_ints(items.keys + v * DOUBLES)))
+        offer_cut(node, top, <int64_t>-lane_max(-lowest) - 1)
+    return varies
+
+
+cdef inline bint rivals_best(CutSearch node, double score) noexcept nogil:
+    return score > node.best.score or (score == node.best.score and node.best.trial == node.trial)
+
+
+cdef inline void offer_cut(CutSearch node, double score, int64_t key) noexcept nogil:
+    if score > node.best.score or key < node.best.key:  # the lowest cut wins a tie
+        node.best = Cut(score, key, node.trial)
 
 
 cdef inline int refine_planes(
@@ -201,15 +264,14 @@ cdef inline int refine_planes(
         merge_copies(<vlong*>edges.left, planes * (n_vectors + 1))
     accumulate(planes, n_vectors, before, before_step, &edges)
 
-    cdef double top = score_edges(node, binary, entropy, n_vectors, &edges)
+    cdef double top = score_edges(node, binary, entropy, shift > 0, n_vectors, &edges)
     cdef int64_t key
-    if top > node.best.score or (top == node.best.score and node.best.trial == node.trial):
+    if rivals_best(node, top):
         edge = first_at_least(edges.score, top)
         key = low + (<int64_t>edge << shift) - 1
         if counted:
             key = last_key_before(items, places, edge) if edge else low - 1
-        if top > node.best.score or key < node.best.key:  # the lowest cut wins a tie
-            node.best = Cut(top, key, node.trial)
+        offer_cut(node, top, key)
     if shift and bound_bins(node, binary, entropy, pieces(bins, DOUBLES), &edges) > bar(node):
         open_bins(node, items, low, shift, bins, &edges, depth)
     return low != high
@@ -327,7 +389,7 @@ cdef inline vdouble class_total(
 
 
 cdef inline double score_edges(
-    CutSearch node, bint binary, bint entropy, Py_ssize_t n_vectors, Edges* edges
+    CutSearch node, bint binary, bint entropy, bint bounding, Py_ssize_t n_vectors, Edges* edges
 ) noexcept nogil:
     cdef Py_ssize_t classes = 2 if binary else node.n_present, v, k, at
     cdef Py_ssize_t first = 2 if binary else node.n_first
@@ -352,11 +414,12 @@ cdef inline double score_edges(
             right_score = right_score - splat(node.n_outputs) * on_right * vlog(on_right)
         else:
             left_score, right_score = left_score * left_inverse, right_score * right_inverse
-        store(edges.weight + at, on_left)
-        store(edges.left_score + at, left_score)
-        store(edges.right_score + at, right_score)
-        store(edges.left_inverse + at, left_inverse)
-        store(edges.right_inverse + at, right_inverse)
+        if bounding:
+            store(edges.weight + at, on_left)
+            store(edges.left_score + at, left_score)
+            store(edges.right_score + at, right_score)
+            store(edges.left_inverse + at, left_inverse)
+            store(edges.right_inverse + at, right_inverse)
         score = where_less(minimum(on_left, on_right), min_weight, never,
                            left_score + right_score)
         if not binary and node.n_planes > classes:
@@ -373,10 +436,11 @@ cdef inline double score_edges(
             score = where_less(splat(node.highest), maximum(left, right), never, score)
         store(edges.score + at, score)
         top = maximum(score, top)
-    at = n_vectors * DOUBLES  # the bounds read one edge further
-    store(edges.weight + at, splat(edges.weight[at - 1]))
-    for k in range(2, 6):
-        store(edges.weight + k * edges.step + at, splat(0))
+    if bounding:  # the bounds read one edge further
+        at = n_vectors * DOUBLES
+        store(edges.weight + at, splat(edges.weight[at - 1]))
+        for k in range(2, 6):
+            store(edges.weight + k * edges.step + at, splat(0))
     return lane_max(top)
 
 

@@ -71,20 +71,31 @@ cdef inline int append_tagged(
     return count_bits(lanes)
 
 
+cdef inline Py_ssize_t fill_side(
+    int32_t* rows, Tag* tags, Py_ssize_t at, Py_ssize_t stop, const int32_t* old_rows,
+    const Tag* old_tags, unsigned lanes,
+) noexcept nogil:
+    # A whole vector is written for as long as its junk lands on places still to be filled.
+    if at + APPEND_SPILL <= stop:
+        return at + append_tagged(rows + at, tags + at, (<const vint*>old_rows)[0], old_tags, lanes)
+    while lanes:
+        rows[at], tags[at] = old_rows[lowest_bit(lanes)], old_tags[lowest_bit(lanes)]
+        at, lanes = at + 1, lanes & (lanes - 1)
+    return at
+
+
 cdef inline void partition(
     const Span* node, const int32_t* keys, int32_t cut, Py_ssize_t n_left, int32_t* rows, Tag* tags
 ) noexcept nogil:
-    # Vectors go first, for as long as their junk lands on places that are still to be filled.
     cdef const int32_t* old_rows = node.rows
     cdef const Tag* old_tags = node.tags
     cdef Py_ssize_t n = node.count, i = 0, left = 0, right = n_left, place, leftward
     cdef unsigned lanes, real, upcoming = keys_up_to(keys, cut)
-    cdef vint these
-    while i < n and max(left - n_left, right - n) + APPEND_SPILL <= 0:
+    while i + 2 * APPEND_SPILL < n:
         lanes, upcoming = upcoming, keys_up_to(keys + i + FLOATS, cut)
-        these, real = (<const vint*>(old_rows + i))[0], (1U << min(<Py_ssize_t>FLOATS, n - i)) - 1
-        left += append_tagged(rows + left, tags + left, these, old_tags + i, lanes)
-        right += append_tagged(rows + right, tags + right, these, old_tags + i, real & ~lanes)
+        real = (1U << min(<Py_ssize_t>FLOATS, n - i)) - 1
+        left = fill_side(rows, tags, left, n_left, old_rows + i, old_tags + i, lanes)
+        right = fill_side(rows, tags, right, n, old_rows + i, old_tags + i, real & ~lanes)
         i += FLOATS
     while i < n:
         lanes, upcoming = upcoming, keys_up_to(keys + i + FLOATS, cut)

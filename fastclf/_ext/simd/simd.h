@@ -66,6 +66,7 @@ VECTOR(vfloat, float, 8 * DOUBLES);
 VECTOR(vint, int32_t, 8 * DOUBLES);
 VECTOR(vuint, uint32_t, 8 * DOUBLES);
 VECTOR(half_vfloat, float, 4 * DOUBLES);
+VECTOR(half_vint, int32_t, 4 * DOUBLES);
 VECTOR(vshort, int16_t, 8 * DOUBLES);
 VECTOR(vushort, uint16_t, 8 * DOUBLES);
 typedef uint16_t unaligned_uint16 __attribute__((aligned(1), may_alias));
@@ -101,6 +102,13 @@ INLINE vfloat add_to_exponent_float(vfloat a, vfloat low_bits) {
 INLINE vdouble absolute(vdouble a) { return (vdouble)((vlong)a & INT64_MAX); }
 INLINE vdouble load_floats(const float *p) {
     return __builtin_convertvector(*(const half_vfloat *)p, vdouble);
+}
+INLINE vdouble load_ints(const int32_t *p) {
+#if defined(__AVX2__) && !defined(__AVX512F__)  /* where GCC would convert two at a time */
+    return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p));
+#else
+    return __builtin_convertvector(*(const half_vint *)p, vdouble);
+#endif
 }
 INLINE vdouble zip_low(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_LOW); }
 INLINE vdouble zip_high(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_HIGH); }
@@ -337,6 +345,7 @@ INLINE int32_t lane_sum_int(vint a) {
     total += __builtin_shufflevector(total, total, 2, 3, 0, 1);
     return total[0] + total[1];
 }
+INLINE vint below_mask(vint a, vint b) { return a < b; }
 INLINE vint shift_down_int(vint a, int n) { return (vint)((vuint)a >> n); }
 INLINE vint lane_numbers_int(void) {
     vint v = {0};

@@ -37,6 +37,7 @@ cdef extern from "simd.h" nogil:
     vdouble add_to_exponent(vdouble, vlong)
     vfloat add_to_exponent_float(vfloat, vfloat)
     vdouble load_floats(const float*)
+    vdouble load_ints(const int32_t*)
     vdouble zip_low(vdouble, vdouble)
     vdouble zip_high(vdouble, vdouble)
 
@@ -59,6 +60,7 @@ cdef extern from "simd.h" nogil:
     vint dot_pairs(vint, vint, vint)
 
     vdouble where_less(vdouble, vdouble, vdouble, vdouble)
+    vint below_mask(vint, vint)
     vint plus_one_where_less(vint, vint, vint)
     unsigned less_bits(vdouble, vdouble)
     unsigned less_bits_int(vint, vint)
