@@ -7,12 +7,19 @@ cdef extern from "simd.h" nogil:
     void prefer_huge_pages(void*, size_t)
 
 
-cdef inline void* allocate(Py_ssize_t count, Py_ssize_t size) except NULL nogil:
-    # On a cache line, so that no vector load straddles two. The caller frees it.
+cdef inline void* reserve(Py_ssize_t count, Py_ssize_t size) except NULL nogil:
+    # On a cache line, so that no vector load straddles two. The caller frees it. Only the small
+    # pages that are touched take up memory, which suits room for a worst case.
     cdef void* block
     if posix_memalign(&block, 64, max(count * size, 1)):
         with gil:
             raise MemoryError(f"Unable to allocate {count * size:,} bytes of working memory.")
+    return block
+
+
+cdef inline void* allocate(Py_ssize_t count, Py_ssize_t size) except NULL nogil:
+    # The same, for a block that will be filled.
+    cdef void* block = reserve(count, size)
     if count * size >= 1 << 22:
         prefer_huge_pages(block, count * size)
     return block

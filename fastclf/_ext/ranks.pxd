@@ -1,18 +1,25 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 cdef enum:
     MISSING = 0  # the key of NaN; other keys count from 1
 
 
 cdef struct Column:
-    # A dense column's keys take `width` bytes each. Sparse columns use Ranks' own arrays.
+    # A dense column's keys take `bits` each. Sparse columns use Ranks' own arrays.
     const uint8_t* keys
     const double* levels  # the value of each key, if it was kept
     Py_ssize_t offset  # within a row of `by_rows`
-    int32_t width
+    int32_t bits  # 8, 16, or just as many more as are needed
     int32_t n_levels
     bint has_missing
     bint categorical
+
+
+cdef inline int32_t key_at(const uint8_t* keys, size_t first_bit, int bits) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, keys + first_bit // 8, 8)
+    return word >> first_bit % 8 & (1ULL << bits) - 1
 
 
 cdef class Ranks:

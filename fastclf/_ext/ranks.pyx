@@ -1,11 +1,11 @@
-"""Features as ranks, which is all that choosing a split needs and takes one to four bytes."""
+"""Features as ranks, which is all that choosing a split needs and takes 8 to 31 bits."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from .memory cimport allocate, pieces
 from .pool cimport Job
@@ -14,8 +14,28 @@ cdef enum:
     ROWS_PER_CHUNK = 256
 
 
-cdef inline int width_of(Py_ssize_t key) noexcept nogil:
-    return 1 + (key >= 1 << 8) + (key >= 1 << 16) + (key >= 1 << 24)
+cdef inline int bits_for(Py_ssize_t key) noexcept nogil:
+    cdef int bits = 8 if key < 1 << 8 else 16
+    while key >> bits:
+        bits += 1
+    return bits
+
+
+cdef inline void pack(const int64_t* entries, Py_ssize_t n, int bits, uint8_t* out) noexcept nogil:
+    # An entry has a key in its upper half, and in its lower the row that the key is for.
+    cdef Py_ssize_t i
+    cdef uint64_t word, row, key
+    memset(out, 0, (pieces(n * bits, 8) + 8) * (bits > 16))
+    for i in range(n):
+        row, key = <uint32_t>entries[i], entries[i] >> 32
+        if bits == 8:
+            out[row] = key
+        elif bits == 16:
+            memcpy(out + 2 * row, &key, 2)
+        else:
+            memcpy(&word, out + row * bits // 8, 8)
+            word |= key << row * bits % 8
+            memcpy(out + row * bits // 8, &word, 8)
 
 
 cdef int64_t[:, ::1] argsort_rows(const double[:, ::1] block):
@@ -66,8 +86,7 @@ cdef class Ranks:
         A categorical column holds codes from 0 to under n, and their keys are those plus 1.
         """
         cdef Py_ssize_t j, i, n = self.n, total = 0, n_levels = 0
-        cdef const int64_t[:, ::1] order = argsort_rows(block)
-        cdef int32_t[:, ::1] keys = np.empty((block.shape[0], n), np.int32)
+        cdef int64_t[:, ::1] order = argsort_rows(block)
         cdef Column* column
         cdef double value, previous
         cdef int32_t key
@@ -77,18 +96,18 @@ cdef class Ranks:
                 for i in range(n):
                     value = block[j, order[j, i]]
                     key = <int32_t>max(value + 1, 0) if categorical[j] else key + (value > previous)
-                    keys[j, order[j, i]], previous = key, value
+                    order[j, i], previous = <int64_t>key << 32 | order[j, i], value
                 self.columns[first + j] = Column(
-                    NULL, NULL, 0, width_of(key), key + 1,
-                    block[j, order[j, 0]] == -INFINITY, categorical[j],
+                    NULL, NULL, 0, bits_for(key), key + 1, order[j, 0] >> 32 == MISSING,
+                    categorical[j],
                 )
-                total += n * self.columns[first + j].width
+                total += pieces(n * bits_for(key), 8)
                 n_levels += key + 1
         if not self.packed:
             # One block, so that it can have huge pages. What narrow columns leave is never touched.
-            self.packed = <uint8_t*>allocate(self.d, n * width_of(n) + 4)
+            self.packed = <uint8_t*>allocate(self.d, pieces(n * bits_for(n), 8) + 8)
         cdef uint8_t* packed = self.packed + self.used
-        self.used += total + 4  # every write takes four bytes
+        self.used += total + 8  # reads and writes take eight bytes
         cdef double[::1] levels = np.empty(n_levels if self.source is None else 1)
         cdef bint keep_levels = self.source is None
         self.kept.append(levels)
@@ -97,13 +116,12 @@ cdef class Ranks:
             for j in range(block.shape[0]):
                 column = self.columns + first + j
                 column.keys = &packed[total]
-                for i in range(n):
-                    memcpy(&packed[total + i * column.width], &keys[j, i], 4)
-                total += n * column.width
+                pack(&order[j, 0], n, column.bits, packed + total)
+                total += pieces(n * column.bits, 8)
                 if keep_levels:
                     column.levels = &levels[n_levels]
                     for i in range(n):
-                        levels[n_levels + keys[j, i]] = block[j, i]
+                        levels[n_levels + (order[j, i] >> 32)] = block[j, <uint32_t>order[j, i]]
                     n_levels += column.n_levels
 
     def copy_by_rows(self):
@@ -116,7 +134,7 @@ cdef class Ranks:
         cdef Py_ssize_t j
         for j in range(self.d):
             self.columns[j].offset = self.row_size
-            self.row_size += self.columns[j].width
+            self.row_size += pieces(self.columns[j].bits, 8)
         self.row_size += 3  # every write takes four bytes
         self.row_size += 4 * (self.row_size % 64 == 0)  # or rows would share cache sets
         self.by_rows = <uint8_t*>allocate(self.n, self.row_size)
@@ -144,8 +162,10 @@ cdef class RowCopy(Job):
         cdef Py_ssize_t stop = min(first + ROWS_PER_CHUNK, self.ranks.n)
         cdef uint8_t* out = self.ranks.by_rows
         cdef Column column
+        cdef int32_t key
         for j in range(self.ranks.d):
             column = self.ranks.columns[j]
             for i in range(first, stop):
-                memcpy(out + i * size + column.offset, column.keys + i * column.width, 4)
+                key = key_at(column.keys, i * column.bits, column.bits)
+                memcpy(out + i * size + column.offset, &key, 4)
         return 0

@@ -40,8 +40,8 @@ cdef struct Level:
     # Scratch for one depth of refinement.
     double* table
     Py_ssize_t table_size
-    int32_t* keys
     Tag* tags
+    int32_t* keys  # in the same allocation
     Py_ssize_t room
 
 

@@ -16,7 +16,7 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.stdlib cimport free
 
-from ..memory cimport allocate, clamp, pieces, reallocate, round_up, zeros
+from ..memory cimport allocate, clamp, pieces, reallocate, reserve, round_up, zeros
 from .elementary cimport vlog
 from .vectors cimport (
     DOUBLES, FLOATS, append_ints, below_mask, bits_of, count_bits, from_bits, lane_max,
@@ -66,7 +66,6 @@ cdef class CutSearch:
         free(self.before)
         for depth in range(MOST_LEVELS):
             free(self.levels[depth].table)
-            free(self.levels[depth].keys)
             free(self.levels[depth].tags)
 
     cdef bint begin(self, Tag* tags, Py_ssize_t count) noexcept nogil:
@@ -505,9 +504,10 @@ cdef int open_bins(
     cdef vint keys, places
     cdef unsigned lanes[PADDING]
     if level.room < items.count:
-        level.room = 0
-        reallocate(<void**>&level.keys, items.count + PADDING, sizeof(int32_t))
-        reallocate(<void**>&level.tags, items.count + PADDING, sizeof(Tag))
+        free(level.tags)
+        level.room, level.tags = 0, NULL
+        level.tags = <Tag*>reserve(items.count + PADDING, sizeof(Tag) + sizeof(int32_t))
+        level.keys = <int32_t*>(level.tags + items.count + PADDING)
         level.room = items.count
     cdef Items inside = Items(level.keys, level.tags, 0)
     for i in range(PADDING // FLOATS):

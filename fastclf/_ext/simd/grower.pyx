@@ -9,7 +9,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from ..draws cimport draw_below, draw_bits, scramble
-from ..memory cimport allocate, pieces, zeros
+from ..memory cimport allocate, pieces, reserve, zeros
 from ..pool cimport Job, poll
 from .cuts cimport PADDING, WEIGHT_BITS, Tag, label_of, make_tag, weight_of
 from .node_splits cimport divide
@@ -45,7 +45,7 @@ cdef class Grower(Job):
             self.rows[side] = <int32_t*>allocate(self.n + PADDING, sizeof(int32_t))
             self.tags[side] = <Tag*>allocate(self.n + PADDING, sizeof(Tag))
         self.place_of = <int32_t*>allocate(self.n * self.sparse, sizeof(int32_t))
-        self.nodes = <Node*>allocate(2 * self.n, sizeof(Node))
+        self.nodes = <Node*>reserve(2 * self.n, sizeof(Node))
         self.findings = <Choice*>allocate(FINDINGS, sizeof(Choice))
         self.hands = <Hand*>allocate(len(splitters), sizeof(Hand))
         memset(self.hands, 0, len(splitters) * sizeof(Hand))
@@ -56,7 +56,7 @@ cdef class Grower(Job):
             self.hands[at].order = <int32_t*>allocate(self.d, sizeof(int32_t))
             self.hands[at].drawn = <uint64_t*>zeros(pieces(self.d, 64))
             self.hands[at].constant = <Range*>allocate(self.d, sizeof(Range))
-            self.hands[at].stack = <int32_t*>allocate(self.n + 2, sizeof(int32_t))
+            self.hands[at].stack = <int32_t*>reserve(self.n + 2, sizeof(int32_t))
 
     def __dealloc__(self):
         cdef Py_ssize_t at
@@ -142,7 +142,7 @@ cdef int grow_together(Grower self) except -1 nogil:
     # Large nodes are split one at a time, by feature. The rest are whole subtrees, largest first.
     cdef Py_ssize_t at = 0, count = 0, i
     cdef Py_ssize_t large = max(self.nodes[0].count // SUBTREES, SHARED_WORK // self.max_features)
-    cdef int32_t* roots = <int32_t*>allocate(self.nodes[0].count, sizeof(int32_t))
+    cdef int32_t* roots = <int32_t*>reserve(self.nodes[0].count, sizeof(int32_t))
     try:
         while at < self.n_nodes:
             if self.nodes[at].count <= large:

@@ -7,10 +7,16 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
 
 from ..draws cimport draw_bits, draw_fraction, scramble
-from ..memory cimport allocate, pieces, zeros
-from ..ranks cimport MISSING, Ranks
+from ..memory cimport allocate, pieces, reserve, zeros
+from ..ranks cimport MISSING, Ranks, key_at
 from .cuts cimport PADDING, Cut, CutSearch, Items, Tag, weight_of
 from .vectors cimport lowest_bit, prefetch, unaligned_uint16, unaligned_uint32
+
+cdef enum Layout:
+    BYTES
+    SHORTS
+    PACKED
+    BY_ROWS
 
 cdef enum:
     CACHE_BYTES = 1_200_000
@@ -26,7 +32,7 @@ cdef class Splitter:
         self.ranks, self.cuts, self.at_random, self.directions = ranks, cuts, at_random, directions
         self.keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
         self.spare_keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
-        self.kept_keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
+        self.kept_keys = <int32_t*>reserve(ranks.n + PADDING, sizeof(int32_t))
         self.tags = <Tag*>allocate((ranks.n + PADDING) * ranks.sparse, sizeof(Tag))
         for j in range(ranks.d):
             if ranks.columns[j].categorical:
@@ -94,7 +100,7 @@ cdef class Splitter:
 
     cdef void gather(self, const Span* node, Py_ssize_t feature) noexcept nogil:
         """Put the key of each of the node's rows in `keys`."""
-        cdef Py_ssize_t i, at, place, width = self.ranks.columns[feature].width
+        cdef Py_ssize_t i, at, place, bits = self.ranks.columns[feature].bits
         cdef const uint8_t* column = self.ranks.columns[feature].keys
         cdef int32_t* keys = self.keys
         if feature == self.kept_feature:
@@ -108,16 +114,15 @@ cdef class Splitter:
                 if 0 <= place < node.count:
                     keys[place] = self.ranks.keys[at]
             return
-        cdef Py_ssize_t step = width
         if self.ranks.by_rows and node.count * (self.ranks.row_size + 64) < CACHE_BYTES:
             column = self.ranks.by_rows + self.ranks.columns[feature].offset
-            step = self.ranks.row_size
-        if step == 1:
-            look_up(1, 1, column, node, keys)
-        elif step == 2:
-            look_up(2, 2, column, node, keys)
-        elif step > 2:
-            look_up(width, step, column, node, keys)
+            look_up(BY_ROWS, column, self.ranks.row_size, bits, node, keys)
+        elif bits == 8:
+            look_up(BYTES, column, 0, bits, node, keys)
+        elif bits == 16:
+            look_up(SHORTS, column, 0, bits, node, keys)
+        else:
+            look_up(PACKED, column, 0, bits, node, keys)
 
     cdef void order_categories(
         self, const Span* node, Py_ssize_t ordering, uint64_t stream
@@ -154,27 +159,29 @@ cdef class Splitter:
 
 
 cdef inline void look_up(
-    int width, Py_ssize_t step, const uint8_t* column, const Span* node, int32_t* keys
+    Layout layout, const uint8_t* column, Py_ssize_t step, int bits, const Span* node, int32_t* keys
 ) noexcept nogil:
     # Whole groups of eight, repeating the last row, so that few rows need no loop of their own.
     cdef Py_ssize_t _, i, whole = node.count >> 3
     cdef const int32_t* rows = node.rows
     for _ in range(whole):
         for i in range(8):
-            keys[i] = key_at(width, step, column, rows[i])
+            keys[i] = key_of(layout, column, step, bits, rows[i])
         keys, rows = keys + 8, rows + 8
     for i in range(8):
-        keys[i] = key_at(width, step, column, rows[min(i, (node.count & 7) - 1)])
+        keys[i] = key_of(layout, column, step, bits, rows[min(i, (node.count & 7) - 1)])
 
 
-cdef inline int32_t key_at(
-    int width, Py_ssize_t step, const uint8_t* column, Py_ssize_t row
+cdef inline int32_t key_of(
+    Layout layout, const uint8_t* column, Py_ssize_t step, int bits, Py_ssize_t row
 ) noexcept nogil:
-    if step == 1:
+    if layout == BYTES:
         return column[row]
-    if step == 2:
+    if layout == SHORTS:
         return (<const unaligned_uint16*>column)[row]
-    return (<const unaligned_uint32*>(column + row * step))[0] & 0xFFFFFFFFU >> (32 - 8 * width)
+    if layout == PACKED:
+        return key_at(column, row * bits, bits)
+    return (<const unaligned_uint32*>(column + row * step))[0] & (1U << bits) - 1
 
 
 cdef int by_share(const void* first, const void* second) noexcept nogil:
