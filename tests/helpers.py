@@ -1,8 +1,10 @@
 """Data and strategies that several test modules use."""
 
 import numpy as np
+import sklearn
 from hypothesis import strategies as st
 
+SKL2ONNX_WORKS = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 10)
 seeds = st.integers(0, 2**31)
 
 

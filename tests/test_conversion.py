@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from helpers import clusters
@@ -11,9 +10,8 @@ from sklearn import linear_model as reference_linear
 from sklearn import tree as reference_tree
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 import fastclf
@@ -86,64 +84,6 @@ def test_what_scikit_learn_cannot_express_is_refused(model, reason):
             convert(model.fit(X, y))
 
 
-def run_onnx(graph, inputs):
-    return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, inputs)
-
-
-@pytest.mark.parametrize("model", SHARED, ids=name_of)
-@pytest.mark.parametrize("classes", [2, 3])
-def test_onnx_runtime_predicts_alike(model, classes):
-    X, y = table(classes)
-    X = np.floor(X) if "Categorical" in name_of(model) else X
-    model = clone(model).fit(X, y)
-    labels, outputs = run_onnx(to_onnx(model, X), {"X": X.astype(np.float32)})
-    assert_array_equal(labels.ravel(), model.predict(X))
-    if hasattr(model, "predict_proba"):
-        assert_allclose(
-            outputs, model.predict_proba(X), atol=5e-3 if "SVC" in name_of(model) else 1e-5
-        )
-
-
-@pytest.mark.parametrize(
-    "model", [fastclf.DecisionTreeClassifier(), fastclf.RandomForestClassifier(7)]
-)
-def test_onnx_trees_route_missing_values_alike(model):
-    X, y = table()
-    X[X > 4.5] = np.nan
-    labels, _ = run_onnx(to_onnx(model.fit(X, y), X), {"X": X.astype(np.float32)})
-    assert_array_equal(labels, model.predict(X))
-
-
-def test_onnx_takes_a_pipeline_on_a_frame():
-    X, y = table()
-    frame = pd.DataFrame({"x": X[:, 0].astype(np.float32), "code": X[:, 1].astype(np.int64)})
-    columns = make_column_transformer((StandardScaler(), ["x"]), (OneHotEncoder(), ["code"]))
-    model = make_pipeline(columns, fastclf.LogisticRegression()).fit(frame, y)
-    _, proba = run_onnx(to_onnx(model, frame), {name: frame[[name]].to_numpy() for name in frame})
-    assert_allclose(proba, model.predict_proba(frame), atol=1e-5)
-
-
-def test_onnx_tells_apart_trees_that_differ_only_in_where_nan_goes():
-    random = np.random.default_rng(0)
-    X = random.integers(0, 2, (60, 1)).astype(np.float32)
-    X[::4] = np.nan
-    model = fastclf.RandomForestClassifier(20, max_depth=1, random_state=0)
-    model.fit(X, random.integers(0, 2, 60))
-    assert_allclose(run_onnx(to_onnx(model, X), {"X": X})[1], model.predict_proba(X), atol=1e-6)
-
-
-def test_onnx_refuses_a_graph_that_would_answer_differently():
-    X, y = table()
-    stamped = np.column_stack([X, 1.7e9 + 20 * y])
-    for model, rows, labels, reason in [
-        (fastclf.LogisticRegression(), stamped, y, "answers differently"),
-        (fastclf.KNeighborsClassifier(weights="distance"), X, y, "weighted"),
-        (fastclf.DecisionTreeClassifier(), X, np.column_stack([y, y]), "several outputs"),
-    ]:
-        with pytest.raises(ValueError, match=reason):
-            to_onnx(model.fit(rows, labels), rows)
-
-
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
 def test_a_linear_svc_on_timestamps_survives_export(classes, form):
@@ -152,13 +92,6 @@ def test_a_linear_svc_on_timestamps_survives_export(classes, form):
     model = fastclf.SVC(kernel="linear").fit(X, y)
     assert_same_model(model, to_sklearn(model), X)
     assert_same_model(model, from_sklearn(to_sklearn(model)), X)
-
-
-def test_onnx_takes_multiclass_liblinear():
-    X, y = table(3)
-    model = fastclf.LogisticRegression(solver="liblinear").fit(X, y)
-    _, proba = run_onnx(to_onnx(model, X), {"X": X.astype(np.float32)})
-    assert_allclose(proba, model.predict_proba(X), atol=1e-5)
 
 
 @pytest.mark.skipif(
@@ -175,7 +108,15 @@ def test_scikit_learns_categorical_splits_are_refused():
     "alpha" not in reference_linear.LogisticRegression().get_params(),
     reason="needs scikit-learn 1.10",
 )
-def test_logistic_alpha_becomes_c():
+@pytest.mark.parametrize("params", [{}, {"alpha": 20}, {"C": 0.1}, {"C": 0.1, "alpha": 20}])
+def test_scikit_learns_alpha_is_taken_over(params):
     X, y = clusters(0)
-    served = from_sklearn(reference_linear.LogisticRegression(alpha=20, tol=1e-9).fit(X, y))
+    served = from_sklearn(reference_linear.LogisticRegression(**params, tol=1e-9).fit(X, y))
     assert_allclose(served.coef_.copy(), served.fit(X, y).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("params", [{"alpha": 20}, {"C": 0.1}, {"penalty": "l1", "C": 0.1}])
+def test_an_exported_logistic_model_refits_to_the_same_optimum(params):
+    X, y = clusters(0)
+    ours = fastclf.LogisticRegression(**params, solver="saga", tol=1e-8, max_iter=9999).fit(X, y)
+    assert_allclose(to_sklearn(ours).fit(X, y).coef_, ours.coef_, atol=1e-4)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import SKL2ONNX_WORKS
 
 import fastclf
 import fastclf.dask
@@ -26,6 +27,7 @@ def test_page_runs_and_its_links_lead_somewhere(page, tmp_path):
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     if blocks := re.findall(r"```python\n(.*?)```", text, re.S):
+        blocks = [block for block in blocks if SKL2ONNX_WORKS or "to_onnx" not in block]
         (tmp_path / "page.py").write_text("\n".join(blocks), encoding="utf-8")
         done = run("page.py", cwd=tmp_path)
         assert not done.returncode, done.stderr

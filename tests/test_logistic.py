@@ -257,3 +257,13 @@ def test_gradient_vanishes_on_wide_rows(d, classes, dtype):
     errors = special.softmax(X @ model.coef_.T + model.intercept_, axis=1) - np.eye(classes)[y]
     assert_allclose(0.1 * errors.T @ X + model.coef_, 0, atol=1e-6)
     assert_allclose(errors.sum(axis=0), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_c(alpha, C):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(80, 3)), rng.integers(2, size=80)
+    by_alpha, by_c = LogisticRegression(alpha=alpha), LogisticRegression(C=C)
+    assert_allclose(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_, rtol=1e-12)
+    with pytest.raises(ValueError, match="not both"):
+        LogisticRegression(alpha=alpha, C=C).fit(X, y)

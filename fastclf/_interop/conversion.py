@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Classifier
+from ..linear_model import LogisticRegression
 from . import families
 from .errors import InexpressibleError
 from .twins import TWINS
@@ -110,15 +111,28 @@ def _export(model: Any) -> Any:
     if twins is None:
         raise InexpressibleError(f"scikit-learn has no {type(model).__name__}.")
     target = _twin(model, twins.theirs)
+    if isinstance(model, LogisticRegression):
+        _export_penalty(model, target)
     if hasattr(model, "classes_"):
         families.copy_attributes(model, target, "classes_", "n_features_in_", "feature_names_in_")
         families.EXPORTS[twins.family](model, target)
     return target
 
 
+def _export_penalty(ours: LogisticRegression, theirs: Any) -> None:
+    """scikit-learn 1.10 has `alpha` in place of `C`, and no `penalty`."""
+    strength = ours._strength()
+    if hasattr(theirs, "alpha"):
+        theirs.C, theirs.alpha, theirs.l1_ratio = "deprecated", strength, ours._l1_share()
+    elif ours.alpha is not None:
+        theirs.C = 1 / strength if strength else float("inf")
+
+
 def _import(model: Any) -> Any:
     twins = TWINS[type(model).__name__]
     target = _twin(model, twins.ours)
+    if isinstance(target, LogisticRegression) and (model.C != "deprecated" or target.alpha == 1):
+        target.alpha = None  # scikit-learn ignores it beside C, and by default it says nothing
     if hasattr(model, "classes_"):
         families.copy_attributes(model, target, "classes_", "n_features_in_", "feature_names_in_")
         families.IMPORTS[twins.family](model, target)

@@ -42,8 +42,6 @@ def _linear(source: Any, target: Any) -> None:
         if against_rest if len(source.classes_) > 2 else scheme == "multinomial":
             raise InexpressibleError(f"fastclf has no model like this multi_class={scheme!r} one.")
     copy_attributes(source, target, "coef_", "intercept_", "n_iter_")
-    if source.C == "deprecated":  # from 1.10, logistic regression's strength can be `alpha`
-        target.C = 1 / source.alpha if source.alpha else np.inf
     if getattr(target, "solver", None) == "liblinear" and len(source.classes_) > 2:
         # To scikit-learn and skl2onnx, liblinear means one against the rest.
         target.solver = "lbfgs"

@@ -42,9 +42,9 @@ def to_onnx(model: Any, X: MatrixLike, **options: Any) -> Any:
     ValueError
         If scikit-learn or ONNX cannot express the model. The message says why.
     """
+    converted = final = to_sklearn(model)
     import skl2onnx
 
-    converted = final = to_sklearn(model)
     while isinstance(final, Pipeline):
         final = final[-1]
     _refuse_mistranslated(converted)

@@ -73,6 +73,8 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         Another way to choose the penalty, which overrides `l1_ratio` unless it is "elasticnet".
     C : float, default=1.0
         The weight of the loss against the penalty. `np.inf` is no penalty.
+    alpha : float, optional
+        Another way to give C, as 1 / C. 0 is no penalty.
     l1_ratio : float, default=0.0
         0 is ridge, 1 is lasso, and anything between is the elastic net.
     dual : bool, default=False
@@ -112,6 +114,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
     _rules = {
         "penalty": NONE | one_of("l1", "l2", "elasticnet", "deprecated"),
         "C": real(0.0, ends="(]"),
+        "alpha": NON_NEGATIVE | NONE,
         "l1_ratio": real(0.0, 1.0, "[]") | NONE,
         "dual": BOOLEAN,
         "tol": NON_NEGATIVE,
@@ -128,12 +131,14 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         "warm_start": BOOLEAN,
         "n_jobs": N_JOBS,
     }
+    alpha: float | None = None  # for stored models that have none
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -149,6 +154,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -246,12 +252,20 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             )
         return share
 
+    def _strength(self) -> float:
+        """Return the weight of the penalty against the loss."""
+        if self.alpha is not None and self.C != 1:
+            raise ValueError(f"Give C or alpha, not both: C={self.C} and alpha={self.alpha}.")
+        if self.penalty is None:
+            return 0.0
+        return 1 / self.C if self.alpha is None else self.alpha
+
     def _penalty(self) -> Penalty:
-        if self.penalty is None and self.C not in (1.0, np.inf):
+        if self.penalty is None and (self.C not in (1.0, np.inf) or self.alpha):
             warnings.warn(
                 "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4
             )
-        strength, share = 0.0 if self.penalty is None else 1 / self.C, self._l1_share()
+        strength, share = self._strength(), self._l1_share()
         on_intercept = self.solver == "liblinear" and strength > 0
         reach = np.full(self.n_features_in_ + 1, strength)
         reach[-1] *= on_intercept

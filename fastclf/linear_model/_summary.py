@@ -69,10 +69,10 @@ def summarise(
 ) -> Summary:
     real(0.0, 1.0).check(alpha, "alpha", "summary")
     X = check_X(model, X)
-    if model.penalty is not None and np.isfinite(model.C):
+    if strength := model._strength():
         raise ValueError(
-            f"summary needs an unpenalised fit, but C={model.C} shrinks the coefficients and "
-            "would make the p-values wrong. Fit with C=np.inf."
+            f"summary needs an unpenalised fit, but C={1 / strength:g} shrinks the coefficients "
+            "and would make the p-values wrong. Fit with C=np.inf."
         )
     labels = labels_among(model.classes_, check_y(model, y, X.shape[0]))
     weights = model._row_weights(sample_weight, labels)
