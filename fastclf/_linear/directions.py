@@ -21,6 +21,8 @@ REFINED = 1e-8
 _CALL_COST = 300_000
 #: With this many rows for each parameter, a sampled Hessian is good to a few per cent.
 _ROWS_TO_TRUST = 500
+#: An approximation that costs no more passes than this is renewed at every step.
+_CHEAP = 6
 _MOST_CG_STEPS = 250
 
 
@@ -64,24 +66,36 @@ class Directions:
             self._rows = int(min(rows, _ROWS_TO_TRUST * 2 * size * k * self._boost, n))
             if self._rows > n / 2:
                 self._rows = n
-            self._cost = count * (self._rows * per_row + (size * k) ** 3 / 2) / self._pass_cost
-            if count * (size * k) ** 2 <= LARGEST_FACTOR**2 and self._cost <= self._budget:
+            self.renewal_cost = (
+                count * (self._rows * per_row + (size * k) ** 3 / 2) / self._pass_cost
+            )
+            if count * (size * k) ** 2 <= LARGEST_FACTOR**2 and self.renewal_cost <= self._budget:
                 return
-        self._form, self._cost = "diagonal", 2
+        self._form, self.renewal_cost = "diagonal", 2
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether a step takes many passes over the data."""
+        return self._form != "full" or self.renewal_cost > _CHEAP
+
+    def renew(self) -> Solve:
+        """Return a fresh approximation's solver, which later steps start with too."""
+        self._solve, self._spent = self._approximate()[0], 0
+        return self._solve
 
     def disappointed(self) -> None:
         """Note that a step fell short of what its approximation promised."""
-        if self._form == "full" and self._rows < self._data.n_rows and self._cost < 5:
+        if self._form == "full" and self._rows < self._data.n_rows and self.renewal_cost < 5:
             self._boost *= 8
             self._plan()
 
     def newton_step(self, gradient: Floats, accuracy: float) -> Floats:
         """Return the step to subtract. `accuracy` bounds the share of the decrease forgone."""
-        if self._solve is None or self._cost <= 6 or self._spent >= self._cost:
+        if self._solve is None or self.renewal_cost <= _CHEAP or self._spent >= self.renewal_cost:
             self._solve, trusted = self._approximate()
             self._spent = 0
             if trusted and accuracy > REFINED:
-                self._spent = int(self._cost) + 1
+                self._spent = int(self.renewal_cost) + 1
                 return self._solve(gradient)
         hessian_times = partial(self._data.hessian_times, ridge=self._ridge)
         step, products = conjugate_gradients(hessian_times, self._solve, gradient, accuracy)

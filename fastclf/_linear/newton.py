@@ -55,16 +55,18 @@ def minimise(
     max_iter: int,
     floor: float = 0.0,
     advance: Callable[[float], object] = lambda _: None,
+    approached: bool = False,
 ) -> Solution:
     """Iterate until a step promises less than tol**2 of the objective, then take that step.
 
     The test is on Newton's decrement, so it does not depend on the columns' units. An objective
     that sinks below `floor` has no minimum. Raises FloatingPointError if it is not finite.
+    If another method has `approached` the optimum, even a small first step is checked.
     """
     value, gradient = objective.evaluate(theta)
     if not isfinite(value):
         raise FloatingPointError("The objective is not finite.")
-    accuracy, creeping = 0.1, 0
+    accuracy, creeping = 0.1, int(approached)
     endless: Outcome = "unbounded" if floor else "stalled"  # only an unpenalised fit has a floor
     for n_iter in range(1, max_iter + 1):
         advance(1)
@@ -95,6 +97,8 @@ def minimise(
                 return Solution(theta, n_iter, "optimal" if decrement < 1e-9 * size else "stalled")
         theta, value, gradient = moved, new_value, new_gradient
         creeping = creeping + 1 if slope_left > 0.3 else 0
+        if small and n_iter == 1 and not creeping:
+            return Solution(theta, n_iter, "optimal")
         if small and creeping:
             objective.disappointed()
         if value < floor:

@@ -20,6 +20,7 @@ from .._linear.model import (
 )
 from .._linear.newton import RidgeObjective, Solution, minimise
 from .._linear.proximal import minimise_l1
+from .._linear.quasi_newton import approach, suits
 from .._parallel import progress_bar
 from .._params import (
     BOOLEAN,
@@ -280,13 +281,17 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         """A free intercept would send a class that has no weight to minus infinity."""
         return (totals > 0) | (not penalty.centred)
 
+    def _allows_head_start(self, penalty: Penalty) -> bool:
+        """Work before the first Newton step is not counted, so a small `max_iter` rules it out."""
+        return penalty.lasso is None and not penalty.absent and self.max_iter > 10
+
     def _start(
         self, design: Design, labels: Codes, weights: Floats | None, penalty: Penalty
     ) -> Floats:
         theta = np.zeros((design.d + 1, len(self.classes_) if len(self.classes_) > 2 else 1))
         if self.warm_start and hasattr(self, "coef_"):
             self._resume(theta, design)
-        elif penalty.lasso is None and not penalty.absent and self.max_iter > 10:
+        elif self._allows_head_start(penalty):
             theta = _pilot_fit(design, labels, weights, penalty.ridge, theta)
         return theta
 
@@ -304,7 +309,11 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
                 return minimise_l1(data, ridge, penalty.lasso, theta, *limits, advance)
             # A total loss below one row's log(2) means that every row is on its own side.
             floor = 1e-3 * lightest if penalty.absent else 0.0
-            return minimise(RidgeObjective(data, ridge), theta, *limits, floor, advance)
+            objective, n_entries = RidgeObjective(data, ridge), data.n_rows * data.entries_per_row
+            early = self._allows_head_start(penalty) and suits(objective, theta.size, n_entries)
+            if early:
+                theta = approach(objective, theta, self.tol)
+            return minimise(objective, theta, *limits, floor, advance, early)
 
     def _resume(self, theta: Floats, design: Design) -> None:
         coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
