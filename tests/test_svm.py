@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numba
 import numpy as np
 import pytest
@@ -186,3 +188,21 @@ def test_linear_nu_svc_is_optimal_on_unscaled_columns(n):
     cap = np.abs(model.dual_coef_).max()
     beta = assert_optimal(model, X, y, cap)
     assert np.abs(beta).sum() / (cap * n) == pytest.approx(0.9, rel=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_small_pairs_among_large_ones_match_their_own_two_class_fits(kernel, form):
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(6), [20, 300, 31, 1, 100, 9])
+    X = form(rng.normal(size=(len(y), 4)) + rng.normal(size=(6, 4))[y] + 50)
+    weights = rng.integers(1, 4, len(y)) * (y != 5)
+    model = SVC(kernel=kernel, gamma=0.3, tol=1e-9, decision_function_shape="ovo")
+    together = model.fit(X, y, weights).decision_function(X)
+    for column, pair in zip(together.T, combinations(range(6), 2), strict=True):
+        if 5 in pair:
+            assert (column > 0).all()
+        else:
+            rows = np.isin(y, pair)
+            alone = model.fit(X[rows], y[rows], weights[rows]).decision_function(X)
+            assert_allclose(column, -alone, atol=1e-5)

@@ -18,8 +18,8 @@ from ._kernel_source import Subset
 
 _EVERYTHING = slice(None)
 _ROUNDS_BETWEEN_CHECKS = 8
-#: Shrink once no more than this share of the rows is still in play.
-_SHRINK_AT = 0.8
+#: Shrink once no more than this share of the rows is still in play, if the pair has this many.
+_SHRINK_AT, _SHRINK_FROM = 0.8, 1500
 #: From this many rows, one in _PILOT_SHARE is solved first, with its cap times _PILOT_BOOST.
 _PILOT_FROM, _PILOT_SHARE, _PILOT_BOOST = 2000, 8, 2
 
@@ -146,6 +146,8 @@ class DualProblem:
             doubtful[worst_first[edge * 2 // 3 : 2 * edge + 1]] = True
 
         part, rest = np.flatnonzero(doubtful), np.flatnonzero(~doubtful)
+        assert isinstance(self._kernel, Subset)
+        self._kernel.forget_errors()
         slope[part] = self._slopes(part)
         self._descend(part, 0.2)
         slope[rest] = self._slopes(rest)
@@ -207,8 +209,9 @@ class DualProblem:
         split = 0 if settings.nu is None else int((self.signs[active] > 0).sum())
         hard = np.inf == settings.C and settings.nu is None
         shrinks = settings.shrinking and isinstance(self._kernel, Subset) and not hard
+        shrinks = shrinks and len(self.signs) > _SHRINK_FROM
         solver = DualSolver(self._rows(active, active), beta, slope, low, high, split)
-        rounds = 0 if shrinks and whole and len(beta) > 1000 else _ROUNDS_BETWEEN_CHECKS
+        rounds = 0 if shrinks and whole else _ROUNDS_BETWEEN_CHECKS
         while True:
             before = solver.steps
             solver.iterate(tol, 1 if hard else rounds, settings.most_steps - self._steps)

@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -328,7 +329,7 @@ class KernelMachine(Classifier, ABC):
             raise ValueError(
                 "Invalid input - all samples with positive weights belong to the same class."
             )
-        groups = np.split(rows, np.cumsum(sizes)[:-1])
+        groups = [rows[a:b] for a, b in pairwise(accumulate(sizes.tolist(), initial=0))]
         return weights, [scattered(group) if len(group) > 500 else group for group in groups]
 
     def _source(self, X: Matrix, members: list[Codes]) -> KernelSource:

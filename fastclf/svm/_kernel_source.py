@@ -5,10 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._ext.simd.kernel_rows import CachedRows, FreshRows, KernelRows, RoughlyFreshRows
+from .._ext.simd.kernel_rows import WHOLE, CachedRows, FreshRows, KernelRows, RoughlyFreshRows
 from .._ext.simd.panels import Panels, pair_matrix
 from .._ext.simd.rough_rbf import RoughRows
 from .._ext.simd.row_panels import KnownPanels
+from .._ext.simd.small_pairs import SmallPairs
 from .._parallel import parallel_map, thread_count
 from .._typing import Array, Codes, Floats, Matrix
 
@@ -32,7 +33,7 @@ class Subset:
     ) -> None:
         self._left, self._ids, self.rough = left, ids, rough
         self._columns, self._block = new_panels(), new_panels()
-        self._moved = np.zeros(1)
+        self._moved = np.zeros(0 if rough is None else left.shape[0])
 
     def rows(self, among: Array | slice, against: Array | slice, exact: bool = False) -> KernelRows:
         """Return the kernel of rows `among` against rows `against`, valid until the next call."""
@@ -44,7 +45,11 @@ class Subset:
     def error_bounds(self) -> Floats:
         """Return how far all the rough sums so far can have led each row's slope astray."""
         assert self.rough is not None
-        return self.rough.errors[self._ids] * self._moved[0]
+        return self.rough.errors[self._ids] * self._moved[self._ids]
+
+    def forget_errors(self) -> None:
+        """Note that every slope is about to be worked out afresh."""
+        self._moved[:] = 0
 
 
 class KernelSource:
@@ -77,6 +82,16 @@ class KernelSource:
             self._new_panels, self._dear = partial(KnownPanels, n), False
         self._shares = self._dear and len(members) > 2 and own_cells <= self._cells / 2
         self._cells -= self._shares * own_cells
+
+    def are_small(self, pairs: Array) -> Array:
+        """Return which pairs `small_pairs` suits. It shares no kernel values between them."""
+        sizes = np.array(list(map(len, self.members)))[pairs].sum(axis=1)
+        return (sizes <= WHOLE) & (sizes**2 * self.left.shape[1] * self._dear <= 2**21)
+
+    def small_pairs(self, caps: Floats) -> SmallPairs:
+        rows, starts = np.concatenate(self.members), np.cumsum([0, *map(len, self.members)])
+        places = rows if self._place is None else self._place[rows]
+        return SmallPairs(self.left, self._new_panels, starts, rows, places, caps[rows])
 
     def _size(self, pair: tuple[int, int]) -> int:
         return len(self.members[pair[0]]) + len(self.members[pair[1]])

@@ -40,16 +40,15 @@ cdef inline vdouble vexp(vdouble x) noexcept nogil:
 
 
 cdef inline vfloat vexp2_float(vfloat x) noexcept nogil:
-    # 2**x for x <= 0, to about one float32 ulp, and never below 2**-80.
+    # 2**x for x <= 0, to within 4 * 2**-24 of itself, and never below 2**-80.
     x = maximum_float(x, splat_float(-80))
     cdef vfloat shifted = x + splat_float(12582912)
     cdef vfloat r = x - (shifted - splat_float(12582912))
-    cdef vfloat p = splat_float(0.000154531629)
-    p = multiply_add_float(p, r, splat_float(0.00133908634))
-    p = multiply_add_float(p, r, splat_float(0.00961808256))
-    p = multiply_add_float(p, r, splat_float(0.0555035711))
-    p = multiply_add_float(p, r, splat_float(0.240226508))
-    p = multiply_add_float(p, r, splat_float(0.693147188))
+    cdef vfloat p = splat_float(0.00132647296)
+    p = multiply_add_float(p, r, splat_float(0.00967151299))
+    p = multiply_add_float(p, r, splat_float(0.0555073358))
+    p = multiply_add_float(p, r, splat_float(0.240222424))
+    p = multiply_add_float(p, r, splat_float(0.693147004))
     return add_to_exponent_float(multiply_add_float(p, r, splat_float(1)), shifted)
 
 

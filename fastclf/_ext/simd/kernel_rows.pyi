@@ -2,6 +2,8 @@ from ..._typing import Array, Floats, Matrix
 from .panels import Panels
 from .rough_rbf import RoughRows
 
+WHOLE: int
+
 class KernelRows:
     n: int
     block_size: int

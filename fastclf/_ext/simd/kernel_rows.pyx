@@ -18,7 +18,10 @@ cdef enum:
     LARGEST_BLOCK = 320  # its Gram matrix fits a 1 MB cache
     CHUNK_WORK = 1 << 19
     BATCH = 256
+    BAND = 24
     ROW_PARTS = 8
+
+WHOLE = 256  # a problem of up to this many rows is a single working set
 
 
 cdef class KernelRows(Job):
@@ -61,12 +64,16 @@ cdef class FreshRows(KernelRows):
     cdef const double* factors
     cdef double* out
     cdef Py_ssize_t count, step, row_parts, columns_per_chunk
+    cdef bint mirrored  # only the lower half of a Gram matrix is computed
 
     def __init__(self, left, ids, Panels columns, Panels block):
         self.left, self.ids, self.columns, self.block = Rows(left), ids, columns, block
         columns.check_left(self.left)
-        self.n = len(ids)
-        self.block_size = LARGEST_BLOCK if self.n > 3000 else 128 if self.n > 256 else self.n
+        # Sparse tiles span every column, and precomputed values are taken as they are.
+        self.n, self.mirrored = len(ids), not self.left.sparse and block.right.d > 0
+        self.block_size = self.n if self.n <= WHOLE else (
+            80 if self.n <= 1000 else 128 if self.n <= 3000 else LARGEST_BLOCK
+        )
         self.fresh = self.block_size
 
     cdef void pick(self, const int32_t* chosen, Py_ssize_t count) noexcept nogil:
@@ -78,13 +85,18 @@ cdef class FreshRows(KernelRows):
     cdef int gram(
         self, const int32_t* chosen, Py_ssize_t count, double* out, Py_ssize_t step
     ) except -1 nogil:
+        cdef Py_ssize_t i, j
         self.pick(chosen, count)
         self.block.pack(Block(&self.picked[0], 0, count))
         self.factors, self.out, self.step = NULL, out, step
         self.row_parts = clamp(
             count * count * (self.left.entries_per_row() + 16) // CHUNK_WORK, 1, ROW_PARTS
         )
-        return self.run(self.row_parts)
+        self.run(self.row_parts)
+        for j in range(count if self.mirrored else 0):
+            for i in range(j):
+                out[i * step + j] = out[j * step + i]
+        return 0
 
     cdef int subtract(
         self, const int32_t* chosen, const double* factors, Py_ssize_t count, double* out
@@ -112,13 +124,19 @@ cdef class FreshRows(KernelRows):
         if self.factors:
             return self.sum_columns(first, last, index // self.row_parts * self.columns_per_chunk,
                                     self.out + part * self.step)
-        cdef Py_ssize_t piece, span = self.block.span
-        for piece in range(pieces(self.count, span)):
-            self.block.fill(
-                self.left, Block(&self.picked[0], first, last - first), piece * span,
-                min((piece + 1) * span, self.count), self.out + first * self.step + piece * span,
-                self.step,
-            )
+        # Bands of rows are dealt out in turn.
+        cdef Py_ssize_t piece, span = self.block.span, width
+        first = index * BAND
+        while first < self.count:
+            last = min(first + BAND, self.count)
+            width = last if self.mirrored else self.count
+            for piece in range(pieces(width, span)):
+                self.block.fill(
+                    self.left, Block(&self.picked[0], first, last - first), piece * span,
+                    min((piece + 1) * span, width), self.out + first * self.step + piece * span,
+                    self.step,
+                )
+            first += self.row_parts * BAND
         return 0
 
     cdef int sum_columns(
@@ -153,7 +171,8 @@ cdef class FreshRows(KernelRows):
 
 
 cdef class RoughlyFreshRows(FreshRows):
-    """Updates the slopes of rows `against` in float32. `moved` totals the factors' sizes."""
+    """Updates the slopes of rows `against` in float32. Each one's entry in `moved` totals the sizes
+    of the factors that went into it."""
 
     cdef RoughRows rough
     cdef float* panels
@@ -161,6 +180,7 @@ cdef class RoughlyFreshRows(FreshRows):
     cdef double scale
     cdef Py_ssize_t n_columns
     cdef bint summing
+    cdef const int32_t[::1] against
     cdef double[::1] moved
 
     def __init__(self, left, ids, Panels block, RoughRows rough, const int32_t[::1] against,
@@ -168,6 +188,7 @@ cdef class RoughlyFreshRows(FreshRows):
         cdef Py_ssize_t p
         super().__init__(left, ids, block, block)
         self.rough, self.n_columns, self.moved = rough, against.shape[0], moved
+        self.against = against
         self.panels = <float*>allocate(round_up(self.n_columns, WIDE) * rough.d, sizeof(float))
         with nogil:
             for p in range(pieces(self.n_columns, WIDE)):
@@ -187,7 +208,6 @@ cdef class RoughlyFreshRows(FreshRows):
             self.scale += fabs(factors[i])
         for i in range(count):
             self.shares[i] = factors[i] / self.scale
-        self.moved[0] += self.scale
         self.columns_per_chunk = round_up(pieces(CHUNK_WORK, count * (self.rough.d + 8)), WIDE)
         try:
             return self.run(pieces(self.n_columns, self.columns_per_chunk))
@@ -197,10 +217,14 @@ cdef class RoughlyFreshRows(FreshRows):
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef float work[WIDE]
         cdef double sums[WIDE]
-        cdef Py_ssize_t start = index * self.columns_per_chunk
+        cdef Py_ssize_t start = index * self.columns_per_chunk, i
         cdef Py_ssize_t stop = min(start + self.columns_per_chunk, self.n_columns)
         if not self.summing:
             return FreshRows.chunk(self, index, worker)
+        cdef const int32_t* against = &self.against[0]
+        cdef double* moved = &self.moved[0]
+        for i in range(start, stop):
+            moved[against[i]] += self.scale
         while start < stop:
             memset(sums, 0, sizeof(sums))
             self.rough.add_sums(self.picked, 0, self.count, self.shares, 1,

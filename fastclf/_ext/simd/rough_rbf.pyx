@@ -26,7 +26,7 @@ cdef class RoughRows:
     A sum for row x is off by at most errors[x] times the sum of its factors' sizes. Rounding the
     rows moves r = |x - y| by u * (2 |x| + r), where u = 2**-24; adding up the squares costs r**2
     another (d + 2) u of itself; the kernel's slopes in r and in log r**2 are under 0.72 and 0.37;
-    and the exponential, the factor and the run of additions cost (RUN + 5) u more.
+    and the exponential, the factor and the run of additions cost (RUN + 7) u more.
     """
 
     def __init__(self, matrix, const double[::1] centre, double gamma):
@@ -46,7 +46,7 @@ cdef class RoughRows:
                     scaled[j] = min(max((x[j] - centre[j]) * scale, -1e15), 1e15)
                     out[j] = <float>scaled[j]
                 errors[i] = (
-                    1.5 * sqrt(dot(scaled, scaled, X.d)) + 0.37 * (X.d + 4) + RUN + 5
+                    1.5 * sqrt(dot(scaled, scaled, X.d)) + 0.37 * (X.d + 4) + RUN + 7
                 ) / (1 << 24)
 
     cdef void pack(

@@ -9,6 +9,7 @@ rows once for the multipliers that moved.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int32_t, uint8_t
 from libc.stdlib cimport free
@@ -22,23 +23,6 @@ from .vectors cimport (
     DOUBLES, add_scaled, count_bits, lane_max, lane_numbers, lane_sum, less_bits, load, maximum,
     multiply_add, splat, store, vdouble, where_less,
 )
-
-cdef enum:
-    MOST = 320 + 32  # the largest working set, padded
-    HANDS = MOST
-
-
-cdef struct Subproblem:
-    Py_ssize_t size, step
-    double* K
-    double slope[MOST]
-    double beta[MOST]
-    double low[MOST]
-    double high[MOST]
-    double diagonal[MOST]
-    # For each group: 0 where a row can rise, or fall, and otherwise infinity.
-    double no_rise[2][MOST]
-    double no_fall[2][MOST]
 
 
 cdef inline Py_ssize_t best_place(vdouble values, vdouble places) noexcept nogil:
@@ -107,25 +91,29 @@ cdef inline double snapped(double value, double bound, double move) noexcept nog
     return bound if fabs(value - bound) <= 1e-14 * (move + fabs(value)) else value
 
 
+cdef inline void find_offence(
+    DualSolver self, Py_ssize_t at, bint rising, vdouble* out
+) noexcept nogil:
+    # A function with bounds checks cannot return a vector: Cython's error path returns 0.
+    cdef vdouble beta = load(&self.beta[at]), slope = load(&self.slope[at])
+    if rising:
+        out[0] = where_less(beta, load(&self.high[at]), slope, splat(-INFINITY))
+    else:
+        out[0] = where_less(load(&self.low[at]), beta, -slope, splat(-INFINITY))
+
+
+cdef inline double offence_of(DualSolver self, Py_ssize_t i, bint rising) noexcept nogil:
+    if rising:
+        return self.slope[i] if self.beta[i] < self.high[i] else -INFINITY
+    return -self.slope[i] if self.beta[i] > self.low[i] else -INFINITY
+
+
+@cython.final
 cdef class DualSolver:
     """Improves `beta` and `slope` in place.
 
     If `split` is not 0, the rows before it and the rest each keep their own sum, as nu-SVC needs.
     """
-
-    cdef KernelRows kernel
-    cdef double[::1] beta, slope
-    cdef const double[::1] low, high
-    cdef uint8_t[::1] taken
-    cdef Py_ssize_t n, n_groups, size
-    cdef Py_ssize_t edges[3]
-    cdef double tops[2]
-    cdef double bottoms[2]
-    cdef int32_t chosen[MOST]
-    cdef int32_t ranks[HANDS]
-    cdef Subproblem sub
-    cdef readonly Py_ssize_t steps
-    cdef readonly double gap, largest_kernel
 
     def __init__(self, KernelRows kernel, beta, slope, low, high, Py_ssize_t split):
         self.kernel, self.beta, self.slope, self.low, self.high = kernel, beta, slope, low, high
@@ -142,30 +130,39 @@ cdef class DualSolver:
     def iterate(self, double tolerance, Py_ssize_t most_rounds, Py_ssize_t most_steps):
         """Do rounds until the gap is under the tolerance or a limit is met, and update `gap`."""
         with nogil:
-            self.measure()
-            while self.gap >= tolerance and most_rounds and most_steps > 0:
-                self.choose()
-                most_steps -= self.solve(tolerance, most_steps)
-                self.measure()
-                most_rounds -= 1
-                poll()
+            self.descend(tolerance, most_rounds, most_steps)
 
     def levels(self):
         """Return for each group the slope that its free rows share, which gives the intercept."""
-        cdef Py_ssize_t group, i, n_free
-        cdef double total, top, bottom
-        found = []
         self.measure()
-        for group in range(self.n_groups):
-            total, n_free, top, bottom = 0, 0, self.tops[group], self.bottoms[group]
-            for i in range(self.edges[group], self.edges[group + 1]):
-                if self.low[i] < self.beta[i] < self.high[i]:
-                    total, n_free = total + self.slope[i], n_free + 1
-            found.append(
-                total / n_free if n_free else (top + bottom) / 2 if isfinite(top + bottom)
-                else top if isfinite(top) else bottom
-            )
-        return found
+        return [self.level(group) for group in range(self.n_groups)]
+
+    cdef void restart(self, Py_ssize_t n) noexcept nogil:
+        """Take up another problem of one group, in the first n places of the same arrays."""
+        self.n = self.edges[1] = self.edges[2] = n
+        self.size = self.steps = 0
+
+    cdef int descend(
+        self, double tolerance, Py_ssize_t most_rounds, Py_ssize_t most_steps
+    ) except -1 nogil:
+        self.measure()
+        while self.gap >= tolerance and most_rounds and most_steps > 0:
+            self.choose()
+            most_steps -= self.solve(tolerance, most_steps)
+            self.measure()
+            most_rounds -= 1
+            poll()
+        return 0
+
+    cdef double level(self, Py_ssize_t group) noexcept nogil:
+        cdef Py_ssize_t i, n_free = 0
+        cdef double total = 0, top = self.tops[group], bottom = self.bottoms[group]
+        for i in range(self.edges[group], self.edges[group + 1]):
+            if self.low[i] < self.beta[i] < self.high[i]:
+                total, n_free = total + self.slope[i], n_free + 1
+        if n_free:
+            return total / n_free
+        return (top + bottom) / 2 if isfinite(top + bottom) else top if isfinite(top) else bottom
 
     def in_play(self, const double[::1] slack=None):
         """Return which rows are not held at a bound by a slope `slack` beyond every offender's."""
@@ -183,19 +180,6 @@ cdef class DualSolver:
                 )
         return np.asarray(flags).view(bool)
 
-    cdef inline void offence(self, Py_ssize_t at, bint rising, vdouble* out) noexcept nogil:
-        # A function with bounds checks cannot return a vector: Cython's error path returns 0.
-        cdef vdouble beta = load(&self.beta[at]), slope = load(&self.slope[at])
-        if rising:
-            out[0] = where_less(beta, load(&self.high[at]), slope, splat(-INFINITY))
-        else:
-            out[0] = where_less(load(&self.low[at]), beta, -slope, splat(-INFINITY))
-
-    cdef inline double offence_of(self, Py_ssize_t i, bint rising) noexcept nogil:
-        if rising:
-            return self.slope[i] if self.beta[i] < self.high[i] else -INFINITY
-        return -self.slope[i] if self.beta[i] > self.low[i] else -INFINITY
-
     cdef int measure(self) except -1 nogil:
         cdef Py_ssize_t group, at, stop
         cdef vdouble top, bottom, upward, downward, check = splat(0)
@@ -204,13 +188,13 @@ cdef class DualSolver:
             at, stop = self.edges[group], self.edges[group + 1]
             top = bottom = splat(-INFINITY)
             while at + DOUBLES <= stop:
-                self.offence(at, True, &upward)
-                self.offence(at, False, &downward)
+                find_offence(self, at, True, &upward)
+                find_offence(self, at, False, &downward)
                 top, bottom = maximum(upward, top), maximum(downward, bottom)
                 check, at = check + load(&self.slope[at]), at + DOUBLES
             while at < stop:
-                top = maximum(splat(self.offence_of(at, True)), top)
-                bottom = maximum(splat(self.offence_of(at, False)), bottom)
+                top = maximum(splat(offence_of(self, at, True)), top)
+                bottom = maximum(splat(offence_of(self, at, False)), bottom)
                 check, at = check + splat(self.slope[at]), at + 1
             self.tops[group], self.bottoms[group] = lane_max(top), -lane_max(bottom)
             self.gap = max(self.gap, self.tops[group] - self.bottoms[group])
@@ -260,13 +244,13 @@ cdef class DualSolver:
         for i in range(hands):
             worst[i], places[i] = bar, -1
         while at + DOUBLES <= stop:
-            self.offence(at, rising, &offence)
+            find_offence(self, at, rising, &offence)
             store(places + hand, where_less(load(worst + hand), offence, lane_numbers() + splat(at),
                                             load(places + hand)))
             store(worst + hand, maximum(offence, load(worst + hand)))
             at, hand = at + DOUBLES, (hand + DOUBLES) * (hand + DOUBLES < hands)
         for i in range(stop - at):
-            value = self.offence_of(at + i, rising)
+            value = offence_of(self, at + i, rising)
             if value > worst[hand + i]:
                 worst[hand + i], places[hand + i] = value, at + i
         cdef Py_ssize_t ahead, room = count

@@ -1,0 +1,18 @@
+from collections.abc import Callable
+
+from ..._typing import Array, Codes, Floats, Matrix
+from .panels import Panels
+
+class SmallPairs:
+    def __init__(
+        self,
+        left: Matrix,
+        new_panels: Callable[[], Panels],
+        starts: Array,
+        rows: Codes,
+        places: Codes,
+        caps: Floats,
+    ) -> None: ...
+    def solve(
+        self, pairs: Array, tolerance: float, most_steps: int, dual_coef: Floats
+    ) -> tuple[Floats, Codes]: ...

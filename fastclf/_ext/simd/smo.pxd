@@ -1,0 +1,46 @@
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from .kernel_rows cimport KernelRows
+
+cdef enum:
+    MOST = 320 + 32  # the largest working set, padded
+    HANDS = MOST
+
+
+cdef struct Subproblem:
+    Py_ssize_t size, step
+    double* K
+    double slope[MOST]
+    double beta[MOST]
+    double low[MOST]
+    double high[MOST]
+    double diagonal[MOST]
+    # For each group: 0 where a row can rise, or fall, and otherwise infinity.
+    double no_rise[2][MOST]
+    double no_fall[2][MOST]
+
+
+@cython.final
+cdef class DualSolver:
+    cdef KernelRows kernel
+    cdef double[::1] beta, slope, low, high
+    cdef uint8_t[::1] taken
+    cdef Py_ssize_t n, n_groups, size
+    cdef Py_ssize_t edges[3]
+    cdef double tops[2]
+    cdef double bottoms[2]
+    cdef int32_t chosen[MOST]
+    cdef int32_t ranks[HANDS]
+    cdef Subproblem sub
+    cdef readonly Py_ssize_t steps
+    cdef readonly double gap, largest_kernel
+
+    cdef void restart(self, Py_ssize_t n) noexcept nogil
+    cdef int descend(self, double tolerance, Py_ssize_t most_rounds,
+                     Py_ssize_t most_steps) except -1 nogil
+    cdef double level(self, Py_ssize_t group) noexcept nogil
+    cdef int measure(self) except -1 nogil
+    cdef void choose(self) noexcept nogil
+    cdef void take_worst(self, Py_ssize_t group, bint rising, Py_ssize_t count) noexcept nogil
+    cdef Py_ssize_t solve(self, double tolerance, Py_ssize_t most_steps) except -1 nogil
