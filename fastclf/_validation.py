@@ -86,7 +86,9 @@ def stored_values(X: Matrix) -> np.ndarray:
 
 def without_repeats(X: Matrix) -> Matrix:
     """Return X with repeated sparse entries added up, as anything non-linear in X needs."""
-    return canonical(X) if not isinstance(X, np.ndarray) and has_repeats(X) else X
+    if isinstance(X, np.ndarray) or _check_compressed(X) or not has_repeats(X):
+        return X
+    return canonical(X)
 
 
 def canonical(X: Matrix) -> Matrix:

@@ -28,6 +28,8 @@ cdef class Layout:
         cdef int32_t[::1] column_of = np.zeros(n_features, np.int32)
         for at in range(n):
             column_of[max(feature_of(codes[at]), 0)] |= codes[at] >= 0
+        if 3 * np.count_nonzero(column_of) > len(column_of) >= 8:
+            column_of[:] = 1  # whole rows convert a vector at a time
         self.used = used = np.flatnonzero(column_of).astype(np.int32)
         column_of.base[used] = np.arange(1, len(used) + 1)
         self.column_of, self.shift = column_of, len(used).bit_length() + 1

@@ -38,27 +38,33 @@ cdef inline void weigh_tile(
             store(out + k * width + v * DOUBLES, total[k * TILE_VECTORS + v])
 
 
+cdef inline void weigh_tiles(
+    int classes, Strided weights, const double* panel, Py_ssize_t d, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef Py_ssize_t piece
+    for piece in range(width // PANEL):
+        weigh_tile(classes, weights, panel + piece * PANEL, d, width, out + piece * PANEL)
+
+
 cdef inline void add_weighted_columns(
     Strided weights, Py_ssize_t classes, const double* panel, Py_ssize_t d, Py_ssize_t width,
     double* out,
 ) noexcept nogil:
     # out[k, :] += sum_j weights[k, j] * panel[j, :]
-    cdef Py_ssize_t piece, at, size
+    cdef Py_ssize_t size
     while classes:
         size = TILE_ROWS if classes >= TILE_ROWS else min(classes, 4)
-        for piece in range(width // PANEL):
-            at = piece * PANEL
-            # A constant size lets the compiler keep the tile in registers.
-            if size == TILE_ROWS:
-                weigh_tile(TILE_ROWS, weights, panel + at, d, width, out + at)
-            elif size == 4:
-                weigh_tile(4, weights, panel + at, d, width, out + at)
-            elif size == 3:
-                weigh_tile(3, weights, panel + at, d, width, out + at)
-            elif size == 2:
-                weigh_tile(2, weights, panel + at, d, width, out + at)
-            else:
-                weigh_tile(1, weights, panel + at, d, width, out + at)
+        # A constant size lets the compiler keep the tile in registers.
+        if size == TILE_ROWS:
+            weigh_tiles(TILE_ROWS, weights, panel, d, width, out)
+        elif size == 4:
+            weigh_tiles(4, weights, panel, d, width, out)
+        elif size == 3:
+            weigh_tiles(3, weights, panel, d, width, out)
+        elif size == 2:
+            weigh_tiles(2, weights, panel, d, width, out)
+        else:
+            weigh_tiles(1, weights, panel, d, width, out)
         classes -= size
         weights.values += size * weights.class_step
         out += size * width
@@ -110,6 +116,7 @@ cdef inline void add_inner_products(
     Py_ssize_t width, bint lower, double* out, Py_ssize_t out_step,
 ) noexcept nogil:
     # out[a, b] += left[a, :] . right[b, :]. With `lower`, entries above the diagonal are junk.
+    # Columns past the last whole vector are left out.
     cdef Py_ssize_t a = 0
     while a + STRIP <= n_left:
         inner_strip(STRIP, left + a * width, right, a + STRIP if lower else n_right, width,

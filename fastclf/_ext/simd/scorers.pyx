@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
 
-from .products cimport PANEL, Strided, add_weighted_columns
+from .products cimport PANEL, Strided, add_inner_products, add_weighted_columns
 from .rows cimport Rows
 from .scoring cimport Scorer
 from .sparse_products cimport weigh_sparse_row
@@ -26,6 +26,7 @@ cdef class LinearScorer(Scorer):
 
     cdef cnp.ndarray weight_array, bias_array
     cdef Strided weights
+    cdef cnp.ndarray by_class  # the weights in C order, once enough rows have called for them
     cdef const double* bias
     cdef Py_ssize_t n_rows
     cdef bint binarize
@@ -54,9 +55,50 @@ cdef class LinearScorer(Scorer):
             self.threshold = threshold
 
     cdef bint prefers_rows(self, Rows X) noexcept nogil:
-        return X.sparse or (
-            self.n_rows == 1 and X.d >= 4 * DOUBLES and X.column_step == X.item_size
+        return X.sparse or self.runs_along_rows(X)
+
+    cdef inline bint runs_along_rows(self, Rows X) noexcept nogil:
+        """Whether vectors do better along the rows, which then need no transposing."""
+        return (
+            not X.sparse and X.column_step == X.item_size and X.n >= 16 * (self.n_rows > 1)
+            and X.d >= DOUBLES * (2 if self.n_rows == 1 else 16)
         )
+
+    cdef int expect(self, Rows X) except -1:
+        if self.by_class is None and X.n >= DOUBLES and self.runs_along_rows(X):
+            by_class = np.ascontiguousarray(self.weight_array)
+            if self.by_class is None:  # still, though copying lets other threads in
+                self.by_class = by_class
+        return 0
+
+    cdef inline void fill_bias(self, Py_ssize_t width, double* out) noexcept nogil:
+        cdef Py_ssize_t v, k
+        cdef vdouble bias
+        for k in range(self.n_classes):
+            bias = splat(0 if k < self.binary else self.bias[k - self.binary])
+            for v in range(width // DOUBLES):
+                store(out + k * width + v * DOUBLES, bias)
+
+    cdef void score_rows(
+        self, Rows X, Py_ssize_t start, Py_ssize_t count, double* buffer, double* out,
+        Py_ssize_t width,
+    ) noexcept nogil:
+        if X.n < DOUBLES or not self.runs_along_rows(X):
+            Scorer.score_rows(self, X, start, count, buffer, out, width)
+            return
+        cdef const double* rows = X.block(start, count, buffer)
+        cdef const double* weights = <const double*>self.by_class.data
+        cdef Py_ssize_t i, j, k, d = X.d
+        if self.binarize:
+            self.apply_threshold(rows, count * d, buffer)
+            rows = buffer
+        self.fill_bias(width, out)
+        out += self.binary * width
+        add_inner_products(weights, self.n_rows, rows, count, d, False, out, width)
+        for j in range(d - d % DOUBLES, d):
+            for k in range(self.n_rows):
+                for i in range(count):
+                    out[k * width + i] += weights[k * d + j] * rows[i * d + j]
 
     cdef inline void apply_threshold(
         self, const double* x, Py_ssize_t count, double* out
@@ -90,12 +132,9 @@ cdef class LinearScorer(Scorer):
             out[k] += self.bias[k]
 
     cdef void score_panel(self, double* panel, Py_ssize_t width, double* out) noexcept nogil:
-        cdef Py_ssize_t i, k
         if self.binarize:
             self.apply_threshold(panel, self.n_features * width, panel)
-        for k in range(self.n_classes):
-            for i in range(width):
-                out[k * width + i] = 0 if k < self.binary else self.bias[k - self.binary]
+        self.fill_bias(width, out)
         add_weighted_columns(self.weights, self.n_rows, panel, self.n_features, width,
                              out + self.binary * width)
 

@@ -38,8 +38,26 @@ cdef class Scorer:
         self.n_classes = self.n_features = n_classes
 
     cdef bint prefers_rows(self, Rows X) noexcept nogil:
-        """Whether `score_row` beats building a panel. It must for sparse X."""
+        """Whether `score_rows` beats building a panel. It must for sparse X."""
         return True
+
+    cdef int expect(self, Rows X) except -1:
+        """Get ready to score X."""
+        return 0
+
+    cdef void score_rows(
+        self, Rows X, Py_ssize_t start, Py_ssize_t count, double* buffer, double* out,
+        Py_ssize_t width,
+    ) noexcept nogil:
+        """Write a run of `count` scores for each class, `width` apart.
+
+        `buffer` has room for one row's scores and `count` dense rows.
+        """
+        cdef Py_ssize_t i, k
+        for i in range(count):
+            self.score_row(X, start + i, buffer + self.n_classes, buffer)
+            for k in range(self.n_classes):
+                out[k * width + i] = buffer[k]
 
     cdef void score_row(self, Rows X, Py_ssize_t i, double* buffer, double* out) noexcept nogil:
         """Write row i's scores. `buffer` has room for one dense row."""
@@ -61,9 +79,10 @@ cdef class Scorer:
             1 if flat else 2, shape, cnp.NPY_INTP if output == BEST_CLASS else cnp.NPY_DOUBLE, 0
         )
         job.scorer, job.X, job.output, job.out = self, rows, output, result.data
+        self.expect(rows)
         job.by_rows = rows.n < FEW_ROWS or self.prefers_rows(rows)
         job.width = DOUBLES if rows.n < FEW_ROWS else PANEL * clamp(
-            2048 // (PANEL * (self.n_classes + (0 if job.by_rows else rows.d))), 1, 4
+            2048 // (PANEL * (self.n_classes + (0 if rows.sparse else rows.d))), 1, 4
         )
         job.rows_per_chunk = round_up(
             pieces(CHUNK_WORK, (rows.entries_per_row() + 8) * pieces(self.n_classes, 4)), job.width
@@ -85,18 +104,16 @@ cdef class Scoring(Job):
         cdef Py_ssize_t classes = self.scorer.n_classes, width = self.width, count, i, k
         cdef Py_ssize_t start = index * self.rows_per_chunk
         cdef Py_ssize_t stop = min(start + self.rows_per_chunk, self.X.n)
-        cdef Py_ssize_t room = 0 if self.X.sparse else self.X.d * (1 if self.by_rows else width)
+        cdef Py_ssize_t room = 0 if self.X.sparse else self.X.d * width
         cdef double* scores = <double*>allocate(classes * (width + 1) + room, sizeof(double))
         cdef double* buffer = scores + classes * width
-        cdef double* row_scores = buffer + room
         while start < stop:
             count = min(width, stop - start)
             if self.by_rows:
-                for i in range(round_up(count, DOUBLES)):
-                    if i < count:
-                        self.scorer.score_row(self.X, start + i, buffer, row_scores)
+                self.scorer.score_rows(self.X, start, count, buffer, scores, width)
+                for i in range(count, round_up(count, DOUBLES)):
                     for k in range(classes):
-                        scores[k * width + i] = row_scores[k]
+                        scores[k * width + i] = scores[k * width]
             else:
                 self.X.panel(NULL, start, count, NULL, buffer, width)
                 self.scorer.score_panel(buffer, width, scores)

@@ -358,7 +358,9 @@ def walk(Layout trees, X, Output output, cnp.ndarray skipped=None):
         job.skipped = <const uint8_t*>skipped.data
     # Large blocks read each tree less often, but their rows and sums have to stay in cache.
     job.block = clamp((1 << 19) // (4 * trees.used.shape[0] + 8 * trees.n_classes + 32), 32, 8192)
-    n_blocks = pieces(n, max(job.block, 1024 * job.X.sparse) if job.by_tree else 256)
+    if job.X.sparse and job.by_tree:  # few trees, and every key has to be set to that of 0 first
+        job.block = min(job.block, 64)
+    n_blocks = pieces(n, max(job.block, 4096 * job.X.sparse) if job.by_tree else 256)
     if n * (trees.n_trees + job.X.entries_per_row() // 16) > 4000:
         n_blocks = pieces(n_blocks, thread_count()) * thread_count()
     job.span = pieces(n, n_blocks)
