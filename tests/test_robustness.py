@@ -54,6 +54,8 @@ def test_any_shape_values_and_parameters_give_a_sound_answer(model, seed, n, d, 
     elif kind == "constant":
         X[:] = rng.choice(EXTREMES)
     params = {name: CHOICES[name] for name in model.get_params() if name in CHOICES}
+    if "C" in params:
+        params.pop("alpha", None)  # the two exclude each other
     model = clone(model).set_params(**{k: v[rng.integers(len(v))] for k, v in params.items()})
     if "max_iter" in model.get_params():
         model.set_params(max_iter=100)

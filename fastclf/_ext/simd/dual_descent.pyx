@@ -59,7 +59,13 @@ cdef class Descent:
     cdef void end_sweep(self) noexcept nogil:
         pass
 
-    cdef inline void fetch(self, Py_ssize_t i) noexcept nogil:
+    cdef inline void fetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
+        """Ask for row i's entries, and for a later row's numbers, which say where its own are."""
+        prefetch(self.X.indptr + later)
+        prefetch(&self.alpha[later, 0])
+        prefetch(&self.costs[later])
+        prefetch(&self.norms[later])
+        prefetch(&self.labels[later])
         cdef Py_ssize_t at = self.X.indptr[i], stop = min(self.X.indptr[i + 1], at + 512)
         while at < stop:
             prefetch(self.X.indices + at)
@@ -81,8 +87,8 @@ cdef class Descent:
                     other = at + draw_below(&seed, active - at)
                     order[at], order[other] = order[other], order[at]
                 for at in range(active):
-                    if self.X.sparse and at + 2 < active:
-                        self.fetch(order[at + 2])
+                    if self.X.sparse and at + 6 < active:
+                        self.fetch(order[at + 2], order[at + 6])
                     if self.improve(order[at]):
                         order[kept], order[at] = order[at], order[kept]
                         kept += 1
