@@ -139,3 +139,19 @@ def test_pickle_is_a_fifth_of_scikit_learns(params):
         for kind in (RandomForestClassifier, reference.RandomForestClassifier)
     )
     assert ours <= theirs / 5
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("params", [{}, {"min_samples_leaf": 3, "criterion": "entropy"}])
+def test_a_lone_extra_tree_is_the_first_of_a_larger_forest(dtype, params):
+    # One tree reads X itself, and many read its ranks.
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(9000, 9)) * [*[100] * 5, 1, 1, 0, 1e6] + [*[0] * 8, 1e12]).astype(dtype)
+    if dtype != np.int64:
+        X[:, 5] = X[:, 5] > 0
+        X[:, 3:6][rng.random((9000, 3)) < 0.2] = np.nan
+    y = (X[:, 0] > 0) + rng.integers(2, size=9000)
+    lone, many = (
+        ExtraTreesClassifier(n, random_state=1, **params).fit(X[:8000], y[:8000]) for n in (1, 6)
+    )
+    assert_array_equal(lone.apply(X)[:, 0], many.apply(X)[:, 0])

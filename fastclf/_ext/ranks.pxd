@@ -24,7 +24,7 @@ cdef inline int32_t key_at(const uint8_t* keys, size_t first_bit, int bits) noex
 
 cdef class Ranks:
     cdef readonly Py_ssize_t n, d
-    cdef readonly bint sparse
+    cdef readonly bint sparse, unranked
     cdef readonly object source
     cdef Column* columns
     cdef uint8_t* packed

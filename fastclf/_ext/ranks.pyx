@@ -124,6 +124,13 @@ cdef class Ranks:
                         levels[n_levels + (order[j, i] >> 32)] = block[j, <uint32_t>order[j, i]]
                     n_levels += column.n_levels
 
+    def leave_unranked(self):
+        """Give no column keys. Random cuts can do without, and read `source`."""
+        cdef Py_ssize_t j
+        self.unranked = True
+        for j in range(self.d):
+            self.columns[j] = Column(NULL, NULL, 0, 0, 0, True, False)
+
     def copy_by_rows(self):
         """Keep the dense keys row by row as well.
 

@@ -19,8 +19,10 @@ LARGEST_FACTOR = 3000
 REFINED = 1e-8
 #: In multiply-adds, what a call from Python costs beside its arithmetic.
 _CALL_COST = 300_000
+#: And what it costs, for each row, to draw a sample.
+_SAMPLING_COST = 20
 #: With this many rows for each parameter, a sampled Hessian is good to a few per cent.
-_ROWS_TO_TRUST = 500
+_ROWS_TO_TRUST = 250
 #: An approximation that costs no more passes than this is renewed at every step.
 _CHEAP = 6
 _MOST_CG_STEPS = 250
@@ -60,14 +62,16 @@ class Directions:
         size, classes, n = len(self._ridge), self._data.n_scores, self._data.n_rows
         forms = [("full", classes, 1), ("blocks", 1, classes), ("pooled", 1, 1)]
         for self._form, k, count in forms if classes > 1 else forms[:1]:
-            per_row = k * (k + 1) / 2 * (size + 4) ** 2 / 2
+            per_row = max(k * (k - 1) / 2, 1) * (size + 4) ** 2 / 2
             rows = max(3 * self._pass_cost / per_row / count, (4 if count == 1 else 2) * size * k)
             rows *= self._boost
             self._rows = int(min(rows, _ROWS_TO_TRUST * 2 * size * k * self._boost, n))
             if self._rows > n / 2:
                 self._rows = n
             self.renewal_cost = (
-                count * (self._rows * per_row + (size * k) ** 3 / 2) / self._pass_cost
+                count
+                * (self._rows * per_row + (size * k) ** 3 / 2 + _SAMPLING_COST * n)
+                / self._pass_cost
             )
             if count * (size * k) ** 2 <= LARGEST_FACTOR**2 and self.renewal_cost <= self._budget:
                 return

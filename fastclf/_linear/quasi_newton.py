@@ -38,7 +38,7 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
     for n_steps in range(_MOST_STEPS if value < float("inf") else 0):
         if n_steps >= renewal:  # soon at first, when the Hessian changes most
             solve = objective.renew()
-            renewal = n_steps + max(objective.renewal_cost * 0.6, 4) + 0.7 * n_steps
+            renewal = n_steps + max(objective.renewal_cost * 0.6, 8) + 0.7 * n_steps
             renewed = (old._replace(scaled_change=solve(old.change)) for old in secants)
             secants = deque(renewed, _MEMORY)
             scaled = solve(gradient)

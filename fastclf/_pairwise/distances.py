@@ -200,7 +200,7 @@ _BUILDERS: dict[str, Callable[..., Distance]] = {
     "russellrao": _boolean(lambda d: (2 * d, 1, -1, 2 * d, 0, 0)),
     "sokalsneath": _boolean(lambda d: (0, 4, 0, 0, 3, 1)),
     "yule": lambda X: Distance(on_bits(X, Finish.YULE, (X.shape[1],))),
-    "canberra": lambda X: Distance(jitted("canberra")),
+    "canberra": lambda X: Distance(tiled(X, Term.RELATIVE_GAP)),
     "braycurtis": lambda X: Distance(jitted("braycurtis")),
     "nan_euclidean": lambda X: Distance(jitted("nan_euclidean")),
 }

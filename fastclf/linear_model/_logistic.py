@@ -349,7 +349,7 @@ def _pilot_fit(
 ) -> Floats:
     """On tall data, get close to the optimum on a sample, where passes are cheap."""
     wanted = design.n // _PILOT_SHARE
-    if wanted < max(100 * theta.size, 2000):
+    if wanted < max(50 * theta.size, 2000):
         return theta
     importance = np.ones(design.n) if weights is None else weights
     rows, factors, _ = sample_rows(importance, wanted)

@@ -15,7 +15,6 @@ from .._validation import canonical, is_frame
 
 _EXACT_INTEGERS = 2**53
 _BLOCK_CELLS = 1 << 16
-MOST_FEATURES = 2**28 - 1
 
 
 def categorical_mask(choice: Any, columns: list[Column]) -> Array:
@@ -91,8 +90,6 @@ def encode(columns: list[Column], tables: list[Any], levels: dict[int, Array]) -
 def rank_features(X: Matrix, categorical: Array | None, keep_levels: bool) -> Ranks:
     """`keep_levels` is for random thresholds, which need every rank's value at hand."""
     n, d = X.shape
-    if d > MOST_FEATURES:
-        raise ValueError(f"X has {d:,} features; the limit for trees is {MOST_FEATURES:,}.")
     dense = isinstance(X, np.ndarray)
     if not dense:
         X = canonical(X.tocsc())

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._ext.bootstrap import Bootstrap
 from .._ext.labels import number_items
+from .._ext.ranks import Ranks
 from .._ext.simd.planting import Planting
 from .._params import INTEGERS
 from .._typing import Array, Codes, Floats, Matrix
@@ -16,6 +17,7 @@ from .._validation import aligned
 from ._features import rank_features
 from ._storage import Grove, Tree, gather, spell_out, trees_of
 
+_MOST_FEATURES = 2**28 - 1
 _MOST_LABELS = 2**20
 _NO_LIMIT = 2**31 - 1
 
@@ -41,6 +43,8 @@ def resolve_rules(
     model: Any, shape: tuple[int, int], class_counts: list[int], categorical: Array | None
 ) -> Rules:
     n, d = shape
+    if d > _MOST_FEATURES:
+        raise ValueError(f"X has {d:,} features; the limit for trees is {_MOST_FEATURES:,}.")
 
     def rows(value: float) -> int:
         return min(int(value) if isinstance(value, INTEGERS) else ceil(value * n), _NO_LIMIT // 2)
@@ -119,13 +123,8 @@ class Nursery:
         if self.n_draws is not None:
             weights, bootstrap = None, Bootstrap(len(self.labels), self.n_draws, weights)
         whole = weights is None or bool(weights.sum() < 2**43 and (weights % 1 == 0).all())
-        ranks = rank_features(self.X, self.categorical, rules.at_random)
-        # A second copy pays once the first outgrows the cache, if it stays small beside the trees.
-        deep = min(rules.max_depth, (rules.max_leaves or 2**30).bit_length()) > 8
-        if deep and 2**22 < ranks.used < 2**25 * len(seeds):
-            ranks.copy_by_rows()
         grove = Planting(
-            ranks,
+            self._ranks(len(seeds)),
             *self._combined_labels(),
             self.class_counts,
             weights,
@@ -135,6 +134,20 @@ class Nursery:
             rules,
         ).grow(aligned(seeds), advance)
         return gather(list(map(self._pruned, trees_of(grove)))) if rules.ccp_alpha else grove
+
+    def _ranks(self, n_trees: int) -> Ranks:
+        X, rules = self.X, self.rules
+        numeric = isinstance(X, np.ndarray) and self.categorical is None
+        if rules.at_random and numeric and n_trees * rules.max_features <= X.shape[1]:
+            ranks = Ranks(X.shape[0], X.shape[1], X)
+            ranks.leave_unranked()  # so few random cuts would not repay sorting
+            return ranks
+        ranks = rank_features(X, self.categorical, rules.at_random)
+        # A second copy pays once the first outgrows the cache, if it stays small beside the trees.
+        deep = min(rules.max_depth, (rules.max_leaves or 2**30).bit_length()) > 8
+        if deep and 2**22 < ranks.used < 2**25 * n_trees:
+            ranks.copy_by_rows()
+        return ranks
 
     def _pruned(self, tree: Tree) -> Tree:
         nodes = spell_out(tree, self.class_counts, self.rules.entropy)

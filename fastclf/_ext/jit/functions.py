@@ -16,13 +16,6 @@ SIGNATURE = types.float64(_POINTER, _POINTER, types.intp, _POINTER)
 Row = Any
 
 
-def canberra(x: Row, y: Row, d: int, _: Row) -> float:
-    total = 0.0
-    for j in range(d):
-        total += abs(x[j] - y[j]) / max(abs(x[j]) + abs(y[j]), 5e-324)
-    return total
-
-
 def braycurtis(x: Row, y: Row, d: int, _: Row) -> float:
     apart = together = 0.0
     for j in range(d):

@@ -19,6 +19,11 @@ from .vectors cimport DOUBLES, add_scaled, dot
 cnp.import_array()
 
 
+cdef inline Py_ssize_t n_tables(Py_ssize_t classes) noexcept nogil:
+    # Shares add up to 1, so a class's own block is the sum of its blocks with the others.
+    return max(classes * (classes - 1) // 2, 1)
+
+
 cdef class Gram(Job):
     cdef Design design
     cdef const int32_t* rows
@@ -54,16 +59,15 @@ cdef class Gram(Job):
                     )
                     for k in range(classes if self.shares else 0):
                         share[k * width + i] = self.shares[k * self.design.n_padded + row]
-                table = self.tables + index * classes * (classes + 1) // 2 * size * size
+                table = self.tables + index * n_tables(classes) * size * size
                 if not self.shares:
                     for i in range(width):
                         factor[i] = sqrt(weight[i])
                     add_scaled_square(panel, factor, panel, size, width, table)
                 for k in range(classes if self.shares else 0):
-                    for other in range(k + 1):
+                    for other in range(k):
                         for i in range(width):
-                            factor[i] = (weight[i] * share[k * width + i]
-                                         * ((k == other) - share[other * width + i]))
+                            factor[i] = weight[i] * share[k * width + i] * share[other * width + i]
                         add_scaled_square(panel, factor, share + classes * self.width, size, width,
                                           table)
                         table += size * size
@@ -93,7 +97,7 @@ def gram(Design design, weights, shares=None, const int32_t[::1] rows=None, fact
     """
     cdef Gram job = Gram.__new__(Gram)
     cdef Py_ssize_t size = design.d + 1, classes = 1 if shares is None else len(shares)
-    cdef Py_ssize_t cells = classes * (classes + 1) // 2 * size * size, part
+    cdef Py_ssize_t cells = n_tables(classes) * size * size, part
     job.design, job.classes, job.n_rows = design, classes, design.n
     job.weights = doubles(weights, design.n_padded)
     if shares is not None:
@@ -108,7 +112,7 @@ def gram(Design design, weights, shares=None, const int32_t[::1] rows=None, fact
         min(pieces(job.n_rows + 1, 2 * job.width), clamp((1 << 21) // cells, 2, 16)),
     )
     cdef cnp.ndarray tables = new_matrix(job.n_parts, cells, True)
-    cdef cnp.ndarray result = new_matrix(size * classes, size * classes, False)
+    cdef cnp.ndarray result = new_matrix(size * classes, size * classes, True)
     job.tables = <double*>tables.data
     with nogil:
         job.run(job.n_parts)
@@ -123,14 +127,17 @@ cdef void unfold(
 ) noexcept nogil:
     cdef Py_ssize_t a, b, k, other, step = size * classes
     cdef double value
-    for k in range(classes):
-        for other in range(k + 1):
+    cdef double* corner
+    for k in range(classes > 1, classes):
+        for other in range(max(k, 1)):
             for a in range(size):
                 for b in range(size):
                     value = table[max(a, b) * size + min(a, b)]
-                    out[(a * classes + k) * step + b * classes + other] = value
-                    if k != other:
-                        out[(a * classes + other) * step + b * classes + k] = value
+                    corner = out + a * classes * step + b * classes
+                    corner[k * step + k] += value
+                    if classes > 1:
+                        corner[other * step + other] += value
+                        corner[k * step + other] = corner[other * step + k] = -value
             table += size * size
 
 

@@ -30,6 +30,8 @@ cdef inline vdouble add_term(
         return total + absolute(gap)
     if term == Term.LARGEST_GAP:
         return maximum(total, absolute(gap))
+    if term == Term.RELATIVE_GAP:
+        return total + absolute(gap) / maximum(absolute(x) + absolute(y), splat(5e-324))
     if term == Term.POWERED_GAP:
         return total + vpow(absolute(gap), power)
     return where_less(splat(0), absolute(gap), total + splat(1), total)
@@ -141,6 +143,8 @@ cdef class DensePanels(Panels):
             tiles(Term.LARGEST_GAP, 4, left, rows, packed, n, 0, out, step)
         elif self.term == Term.MISMATCH:
             tiles(Term.MISMATCH, 4, left, rows, packed, n, 0, out, step)
+        elif self.term == Term.RELATIVE_GAP:
+            tiles(Term.RELATIVE_GAP, 2, left, rows, packed, n, 0, out, step)
         elif self.power == 3:
             tiles(Term.POWERED_GAP, 2, left, rows, packed, n, 3, out, step)
         else:

@@ -11,7 +11,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ..arrays cimport doubles, longs
 from ..draws cimport draw_below
@@ -176,6 +176,43 @@ cdef void sort(Entry* entries, Py_ssize_t count, Entry* spare) noexcept nogil:
     memcpy(entries + out, spare + a, (half - a) * sizeof(Entry))
 
 
+cdef void sort_by_buckets(Entry* entries, Py_ssize_t count, Entry* spare) noexcept nogil:
+    # Dealing by distance leaves only a few entries to compare. `spare` has room for 2 * count.
+    cdef int32_t* ends = <int32_t*>(spare + count)
+    cdef double low = INFINITY, high = -INFINITY
+    cdef Py_ssize_t n_buckets = 2 * count, i, at, fullest = 0, total = 0, size
+    for i in range(count):
+        low, high = min(low, entries[i].distance), max(high, entries[i].distance)
+    if not 1e-290 < high - low < INFINITY:
+        sort(entries, count, spare)
+        return
+    cdef double scale = (n_buckets - 1) / (high - low)
+    memcpy(spare, entries, count * sizeof(Entry))
+    memset(ends, 0, n_buckets * sizeof(int32_t))
+    for i in range(count):
+        ends[<Py_ssize_t>((spare[i].distance - low) * scale)] += 1
+    for i in range(n_buckets):
+        size, ends[i] = ends[i], total
+        total, fullest = total + size, max(fullest, size)
+    for i in range(count):
+        at = <Py_ssize_t>((spare[i].distance - low) * scale)
+        entries[ends[at]] = spare[i]
+        ends[at] += 1
+    if fullest > 32:
+        sort(entries, count, spare)
+        return
+    for i in range(1, count):
+        insert(entries, i, entries[i])
+
+
+cdef inline void insert(Entry* entries, Py_ssize_t at, Entry entry) noexcept nogil:
+    # Among the sorted entries before `at`, which is overwritten.
+    while at and before(entry, entries[at - 1]):
+        entries[at] = entries[at - 1]
+        at -= 1
+    entries[at] = entry
+
+
 cdef void select(Entry* entries, Py_ssize_t stop, Py_ssize_t wanted) noexcept nogil:
     # Quickselect without branches. No two entries are equal, because their rows differ.
     cdef Py_ssize_t start = 0, edge, i
@@ -248,7 +285,7 @@ cdef class Search(Job):
             for i in range(count):
                 self.settle(best + i)
                 if k > SORTED:
-                    sort(best[i].entries, best[i].count, best[i].entries + 2 * k)
+                    sort_by_buckets(best[i].entries, best[i].count, best[i].entries + k)
                 query = best[i].query
                 for j in range(best[i].count):
                     self.distances[query * k + j] = best[i].entries[j].distance
@@ -272,10 +309,7 @@ cdef class Search(Job):
                 self.settle(best)
             return True
         best.count = at + 1
-        while at and before(entry, best.entries[at - 1]):
-            best.entries[at] = best.entries[at - 1]
-            at -= 1
-        best.entries[at] = entry
+        insert(best.entries, at, entry)
         if best.count == self.k:
             best.worst = best.entries[self.k - 1]
         return True

@@ -28,7 +28,10 @@ cdef int divide(
     cdef int32_t cut = min(choice.key, INT32_MAX - 1), n_missing = 0, key
     cdef Py_ssize_t i, v, n_left = 0, n_vectors = pieces(node.count, FLOATS)
     cdef bint categorical = splitter.ranks.columns[choice.feature].categorical
-    splitter.gather(node, choice.feature)
+    if splitter.values:
+        splitter.part_values(node, choice)
+    else:
+        splitter.gather(node, choice.feature)
     cdef int32_t* keys = splitter.keys
     if splitter.ranks.columns[choice.feature].has_missing:
         key = MISSING if choice.missing_left or categorical else INT32_MAX

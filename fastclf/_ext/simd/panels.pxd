@@ -12,6 +12,7 @@ cpdef enum Term:
     LARGEST_GAP
     POWERED_GAP
     MISMATCH
+    RELATIVE_GAP  # |x - y| / (|x| + |y|), and 0 for 0 / 0
 
 
 cpdef enum Finish:

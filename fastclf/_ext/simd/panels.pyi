@@ -11,6 +11,7 @@ class Term(IntEnum):
     LARGEST_GAP = 3
     POWERED_GAP = 4
     MISMATCH = 5
+    RELATIVE_GAP = 6
 
 class Finish(IntEnum):
     AS_IS = 0

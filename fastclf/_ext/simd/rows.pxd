@@ -22,6 +22,8 @@ cdef class Rows:
     cdef void read(self, const char* first, Py_ssize_t step, Py_ssize_t count,
                    double* out) noexcept nogil
     cdef double value(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil
+    cdef void gather(self, const int32_t* chosen, Py_ssize_t count, Py_ssize_t j,
+                     double* out) noexcept nogil
     cdef const double* block(self, Py_ssize_t start, Py_ssize_t count,
                              double* buffer) noexcept nogil
     cdef void panel(self, const int32_t* chosen, Py_ssize_t start, Py_ssize_t count,

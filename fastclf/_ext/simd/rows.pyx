@@ -121,6 +121,22 @@ cdef class Rows:
         self.read(self.data + i * self.row_step + j * self.column_step, 0, 1, &result)
         return result
 
+    cdef void gather(
+        self, const int32_t* chosen, Py_ssize_t count, Py_ssize_t j, double* out
+    ) noexcept nogil:
+        """Write the chosen dense rows' values in one column."""
+        cdef const char* column = self.data + j * self.column_step
+        cdef Py_ssize_t i, step = self.row_step
+        if self.dtype == cnp.NPY_DOUBLE:
+            for i in range(count):
+                out[i] = (<const double*>(column + chosen[i] * step))[0]
+        elif self.dtype == cnp.NPY_FLOAT:
+            for i in range(count):
+                out[i] = (<const float*>(column + chosen[i] * step))[0]
+        else:
+            for i in range(count):
+                self.read(column + chosen[i] * step, 0, 1, out + i)
+
     cdef const double* block(
         self, Py_ssize_t start, Py_ssize_t count, double* buffer
     ) noexcept nogil:

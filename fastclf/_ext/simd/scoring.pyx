@@ -12,7 +12,7 @@ from .products cimport PANEL
 from .rows cimport Rows
 from .vectors cimport (
     DOUBLES, absolute, less_bits, load, maximum, minimum, splat, store, transpose, vdouble,
-    where_less,
+    where_less, zip_high, zip_low,
 )
 
 cnp.import_array()
@@ -159,6 +159,10 @@ cdef class Scoring(Job):
                 for i in range(DOUBLES):
                     store(out + i * classes + k, square[i])
             return
+        if classes == 2 and count == DOUBLES and not first:
+            store(out, zip_low(load(scores), load(scores + width)))
+            store(out + DOUBLES, zip_high(load(scores), load(scores + width)))
+            return
         for k in range(first, classes):
             for i in range(count):
                 out[i * (classes - first) + k - first] = scores[k * width + i]
@@ -172,9 +176,15 @@ cdef inline void normalise(
     # log-probability near 0.
     cdef vdouble gap, term, others = splat(0)
     cdef Py_ssize_t k
+    cdef vdouble lesser = splat(0)
+    if classes == 2:  # one exponential serves
+        lesser = vexp(minimum(minimum(load(scores), load(scores + width)) - top, splat(0)))
     for k in range(classes):
         gap = minimum(load(scores + k * width) - top, splat(0))  # inf - inf counts as a tie
-        term = vexp(gap)
+        if classes == 2:
+            term = where_less(gap, splat(0), lesser, splat(1))
+        else:
+            term = vexp(gap)
         others = others + where_less(absolute(best - splat(k)), splat(0.5), splat(0), term)
         if logarithm:
             term = gap

@@ -3,6 +3,14 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
 from ..ranks cimport Ranks
 from .cuts cimport CutSearch, Items, Tag
+from .rows cimport Rows
+
+
+cdef enum:  # keys for a threshold on unranked values, which tell its two neighbours from the rest
+    FAR_LEFT = 1
+    NEXT_LEFT
+    NEXT_RIGHT
+    FAR_RIGHT
 
 
 cdef struct Span:
@@ -31,6 +39,8 @@ cdef struct Category:
 @cython.final
 cdef class Splitter:
     cdef Ranks ranks
+    cdef Rows unranked  # X itself, if its columns have no keys
+    cdef double* values
     cdef CutSearch cuts
     cdef bint at_random
     cdef const int8_t[::1] directions
@@ -52,5 +62,6 @@ cdef class Splitter:
     cdef int try_feature(self, const Span* node, Py_ssize_t feature,
                          uint64_t stream) except -1 nogil
     cdef void gather(self, const Span* node, Py_ssize_t feature) noexcept nogil
+    cdef void part_values(self, const Span* node, Choice choice) noexcept nogil
     cdef void order_categories(self, const Span* node, Py_ssize_t ordering,
                                uint64_t stream) noexcept nogil

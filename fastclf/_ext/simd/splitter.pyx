@@ -1,7 +1,7 @@
 """Turns a feature into keys for the cut search: dense or sparse, with NaN, categories or chance."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
@@ -10,7 +10,11 @@ from ..draws cimport draw_bits, draw_fraction, scramble
 from ..memory cimport allocate, pieces, reserve, zeros
 from ..ranks cimport MISSING, Ranks, key_at
 from .cuts cimport PADDING, Cut, CutSearch, Items, Tag, weight_of
-from .vectors cimport lowest_bit, prefetch, unaligned_uint16, unaligned_uint32
+from .rows cimport Rows
+from .vectors cimport (
+    DOUBLES, count_bits, lane_max, less_bits, load, lowest_bit, maximum, minimum, prefetch, splat,
+    store, unaligned_uint16, unaligned_uint32, vdouble, where_less,
+)
 
 cdef enum Layout:
     BYTES
@@ -34,6 +38,9 @@ cdef class Splitter:
         self.spare_keys = <int32_t*>allocate(ranks.n + PADDING, sizeof(int32_t))
         self.kept_keys = <int32_t*>reserve(ranks.n + PADDING, sizeof(int32_t))
         self.tags = <Tag*>allocate((ranks.n + PADDING) * ranks.sparse, sizeof(Tag))
+        if ranks.unranked:
+            self.unranked = Rows(ranks.source)
+            self.values = <double*>allocate(ranks.n + PADDING, sizeof(double))
         for j in range(ranks.d):
             if ranks.columns[j].categorical:
                 self.most_categories = max(self.most_categories, ranks.columns[j].n_levels)
@@ -46,6 +53,7 @@ cdef class Splitter:
         free(self.spare_keys)
         free(self.kept_keys)
         free(self.tags)
+        free(self.values)
         free(self.categories)
         free(self.position_of)
         free(self.category_weights)
@@ -77,6 +85,8 @@ cdef class Splitter:
         """Return whether the feature varies in the node. `stream` seeds any random choice."""
         if self.ranks.sparse:
             return try_sparse(self, node, feature, stream)
+        if self.values:
+            return try_values(self, node, feature, stream)
         self.gather(node, feature)
         if self.ranks.columns[feature].categorical:
             return try_categories(self, node, feature, stream)
@@ -123,6 +133,25 @@ cdef class Splitter:
             look_up(SHORTS, column, 0, bits, node, keys)
         else:
             look_up(PACKED, column, 0, bits, node, keys)
+
+    cdef void part_values(self, const Span* node, Choice choice) noexcept nogil:
+        """Put in `keys` where each of the node's unranked values lies against the threshold."""
+        cdef const double* values = self.values
+        cdef int32_t* keys = self.keys
+        cdef double threshold = INFINITY if isnan(choice.threshold) else choice.threshold
+        cdef vdouble these, edge = splat(threshold), below = splat(-INFINITY), above = -below
+        cdef Py_ssize_t i
+        read_values(self, node, choice.feature)
+        for i in range(pieces(node.count, DOUBLES)):
+            these = load(values + i * DOUBLES)
+            below = maximum(where_less(edge, these, below, these), below)
+            above = minimum(where_less(edge, these, these, above), above)
+        cdef double left = lane_max(below), right = -lane_max(-above)
+        for i in range(node.count):
+            keys[i] = (
+                (values[i] == values[i]) + (values[i] >= left) + (values[i] > left)
+                + (values[i] > right)
+            )
 
     cdef void order_categories(
         self, const Span* node, Py_ssize_t ordering, uint64_t stream
@@ -222,6 +251,44 @@ cdef int try_categories(
     return True
 
 
+cdef inline double draw_between(double low, double high, uint64_t* stream) noexcept nogil:
+    cdef double share = draw_fraction(stream), value = low * (1 - share) + high * share
+    return value if low <= value < high else low
+
+
+cdef inline void read_values(Splitter self, const Span* node, Py_ssize_t feature) noexcept nogil:
+    self.unranked.gather(node.rows, node.count, feature, self.values)
+    store(self.values + node.count, splat(NAN))
+
+
+cdef int try_values(
+    Splitter self, const Span* node, Py_ssize_t feature, uint64_t stream
+) except -1 nogil:
+    # Chooses as `try_at_random` does.
+    cdef const double* values = self.values
+    cdef int32_t* keys = self.keys
+    cdef vdouble lows = splat(INFINITY), highs = -lows
+    cdef Py_ssize_t i, n_present = 0
+    read_values(self, node, feature)
+    for i in range(pieces(node.count, DOUBLES)):
+        lows = minimum(load(values + i * DOUBLES), lows)
+        highs = maximum(load(values + i * DOUBLES), highs)
+        n_present += count_bits(less_bits(load(values + i * DOUBLES), splat(INFINITY)))
+    cdef double low = -lane_max(-lows), high = lane_max(highs), threshold = NAN, edge = high
+    if not n_present or (low == high and n_present == node.count):
+        return False
+    cdef bint missing_left = False
+    if low < high:
+        threshold = edge = draw_between(low, high, &stream)
+        missing_left = draw_bits(&stream) & 1
+    for i in range(node.count):
+        keys[i] = NEXT_LEFT + (values[i] > edge if missing_left else not values[i] <= edge)
+    attempt(self, Items(keys, node.tags, node.count), feature, False, False)
+    if won(self):
+        self.choice.missing_left, self.choice.threshold = missing_left, threshold
+    return True
+
+
 cdef inline int32_t draw_cut(
     const double* levels, Items items, int32_t low, int32_t high, uint64_t* stream,
     double* threshold,
@@ -230,9 +297,8 @@ cdef inline int32_t draw_cut(
 
     `items` may be empty if some keys that matter are not among them.
     """
-    cdef double share = draw_fraction(stream)
     cdef Py_ssize_t i, half, size = high - low
-    cdef double value = levels[low] * (1 - share) + levels[high] * share
+    cdef double value = draw_between(levels[low], levels[high], stream)
     threshold[0] = value
     if 0 < items.count <= 32:  # these loads overlap, and those of a bisection cannot
         for i in range(items.count):

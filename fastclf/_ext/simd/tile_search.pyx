@@ -9,7 +9,7 @@ from ..pool cimport poll
 from .nearest cimport Best, Measure, Ruler, Search
 from .panels cimport Block, Panels, Term
 from .products cimport PANEL
-from .vectors cimport DOUBLES, TILE_VECTORS, less_bits, load, lowest_bit, splat
+from .vectors cimport DOUBLES, TILE_VECTORS, dot, less_bits, load, lowest_bit, splat
 
 
 cdef class TileSearch(Search):
@@ -42,12 +42,34 @@ cdef class TileSearch(Search):
                     self.panels.fill(self.placed, Block(queries, first, size), start, stop, tile,
                                      span)
                     for i in range(size):
+                        if self.placed.sparse and limits[first + i] == INFINITY:
+                            self.seed(best + first + i, tile + i * span, start, stop - start)
+                            limits[first + i] = self.limit(best + first + i)
                         self.scan(best + first + i, limits + first + i, tile + i * span, start,
                                   stop - start)
                 poll()
         finally:
             free(tile)
         return 0
+
+    cdef void seed(
+        self, Best* best, double* run, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
+        """Measure the nearest row in each of k stretches, and strike those from the run.
+
+        Sparse rows are slow to measure, and a scan from no limit would measure many more.
+        """
+        cdef Py_ssize_t size = count // self.k, stretch, i, nearest
+        if self.ruler.measure == Measure.GIVEN or size < 16 or not dot(run, run, count) < INFINITY:
+            return
+        cdef double lowest
+        for stretch in range(self.k):
+            nearest, lowest = stretch * size, INFINITY
+            for i in range(stretch * size, (stretch + 1) * size):
+                if run[i] < lowest:
+                    nearest, lowest = i, run[i]
+            self.consider(best, self.panels.members[start + nearest])
+            run[nearest] = INFINITY
 
     cdef inline void scan(
         self, Best* best, double* limit, const double* run, Py_ssize_t start, Py_ssize_t count

@@ -255,7 +255,9 @@ cdef class Walk(Job):
         cdef Walker* walkers = work.walkers
         cdef const uint32_t* keys = work.keys
         cdef Py_ssize_t width = work.width, root
-        memset(work.sums, 0, count * classes * sizeof(double))
+        cdef bint in_place = self.output == MEAN_SHARES
+        cdef double* sums = <double*>self.out + start * classes if in_place else work.sums
+        memset(sums, 0, count * classes * sizeof(double))
         for i in range(count):
             rows[i] = i
         for tree in range(n_trees):
@@ -263,7 +265,7 @@ cdef class Walk(Job):
                 kept, check = 0, self.next_check(tree)
                 for i in range(n_open):
                     rows[kept] = rows[i]
-                    kept += self.undecided(work.sums + rows[i] * classes, tree)
+                    kept += self.undecided(sums + rows[i] * classes, tree)
                 n_open = kept
             if self.skipped:
                 n_open = 0
@@ -280,14 +282,33 @@ cdef class Walk(Job):
                     (<Py_ssize_t*>self.out)[(start + i) * n_trees + tree] = (
                         self.trees.details[work.stops[i]].node
                     )
+            elif self.output == BEST_CLASS and n_trees == 1 and not self.skipped:
+                self.name_leaves(work.stops, start, count, sums)
+                return 0
             else:
                 for i in range(n_open):
-                    self.credit(work.stops[i], work.sums + rows[i] * classes)
+                    self.credit(work.stops[i], sums + rows[i] * classes)
             if tree % 64 == 63:
                 poll()
-        for i in range(count):
-            self.conclude(work.sums + i * classes, start + i)
+        if in_place:
+            for i in range(count * classes * (n_trees > 1)):
+                sums[i] /= n_trees
+        else:
+            for i in range(count):
+                self.conclude(sums + i * classes, start + i)
         return 0
+
+    cdef inline void name_leaves(
+        self, const uint32_t* leaves, Py_ssize_t start, Py_ssize_t count, double* sums
+    ) noexcept nogil:
+        """Write a lone tree's best classes. A pure leaf is marked with its own."""
+        cdef Py_ssize_t i, mark
+        cdef Py_ssize_t* out = <Py_ssize_t*>self.out + start
+        for i in range(count):
+            out[i] = mark = self.mark(leaves[i])
+            if mark == LOOK_UP:
+                self.credit(leaves[i], sums + i * self.trees.n_classes)
+                self.conclude(sums + i * self.trees.n_classes, start + i)
 
     cdef inline void fetch(self, Py_ssize_t tree, Py_ssize_t n_rows) noexcept nogil:
         """Start streaming a tree into cache, if this many rows will touch most of it anyway."""
