@@ -267,3 +267,23 @@ def test_alpha_is_the_inverse_of_c(alpha, C):
     assert_allclose(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_, rtol=1e-12)
     with pytest.raises(ValueError, match="not both"):
         LogisticRegression(alpha=alpha, C=C).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", ["plain", "separable", "unscaled", "outlier"])
+@pytest.mark.parametrize(("n", "d", "classes"), [(1500, 60, 12), (300, 900, 2)])
+def test_a_head_start_ends_where_newtons_method_alone_does(kind, n, d, classes, monkeypatch):
+    X, y = clusters(0, n, d, classes, gap=9 if kind == "separable" else 1.5)
+    if kind == "unscaled":
+        X = X * np.geomspace(1e-2, 1e2, d) + 1e6
+    elif kind == "outlier":
+        X[0, 0] = 1e9
+
+    def fit():
+        model = LogisticRegression(max_iter=300).fit(X, y)
+        return objective(model, X, y), model.n_iter_[0]
+
+    with_start, fewer = fit()
+    monkeypatch.setattr("fastclf.linear_model._logistic.suits", lambda *_: False)
+    alone, steps = fit()
+    assert with_start == pytest.approx(alone, rel=1e-7)
+    assert fewer < steps or kind == "outlier"

@@ -24,6 +24,10 @@ class Secant(NamedTuple):
     scaled_change: Floats
     curvature: float
 
+    def bends_upward(self) -> bool:
+        """The objective is convex, so only rounding can make this false."""
+        return self.curvature > 0 and inner(self.change, self.scaled_change) > 0
+
 
 def suits(objective: RidgeObjective, n_parameters: int, n_entries: int) -> bool:
     """Whether a head start pays, and its memory is no larger than the data."""
@@ -40,7 +44,7 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
             solve = objective.renew()
             renewal = n_steps + max(objective.renewal_cost * 0.6, 8) + 0.7 * n_steps
             renewed = (old._replace(scaled_change=solve(old.change)) for old in secants)
-            secants = deque(renewed, _MEMORY)
+            secants = deque(filter(Secant.bends_upward, renewed), _MEMORY)
             scaled = solve(gradient)
         step = _direction(gradient, scaled, secants)
         found = _backtrack(objective, theta, step, value, inner(gradient, step))
@@ -50,7 +54,7 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
         step, change = plus(moved, -1, theta), plus(new_gradient, -1, gradient)
         theta, gradient, old_scaled, scaled = moved, new_gradient, scaled, solve(new_gradient)
         secant = Secant(step, change, plus(scaled, -1, old_scaled), inner(step, change))
-        if secant.curvature > 0 and inner(change, secant.scaled_change) > 0:
+        if secant.bends_upward():
             secants.append(secant)
         values.append(value)
         if n_steps >= _PATIENCE and values[-1 - _PATIENCE] - value < 2 * tol * tol * value:

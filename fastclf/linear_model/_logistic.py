@@ -93,7 +93,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         Any of scikit-learn's names, with any penalty. All run the same Newton method, but
         "liblinear" penalises the intercept, as that library does.
     max_iter : int, default=100
-        The most Newton steps.
+        The most Newton steps. Above 10, a large fit first gets a head start by cheaper means.
     verbose : int, default=0
         Show a progress bar.
     warm_start : bool, default=False
@@ -107,7 +107,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     n_iter_ : ndarray of shape (1,)
-        The Newton steps taken on the whole data.
+        The Newton steps taken on the whole data, after any head start.
     n_features_in_ : int
     feature_names_in_ : ndarray of str, if X had column names
     """
