@@ -47,7 +47,8 @@ class Column:
                 return values.to_numpy(dtype=np.float64, na_value=np.nan)
             values = np.asarray(values.values if hasattr(values, "iloc") else values)
             if values.dtype.kind in "mM":  # in one unit, whichever the column has
-                return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "us")
+                elapsed: Any = values - np.zeros((), values.dtype)
+                return elapsed / np.timedelta64(1, "us")
             return values.astype(np.float64, casting="unsafe", copy=False)
         except ValueError as error:
             raise ValueError(f"Column {self.name!r} must hold numbers: {error}") from None
