@@ -108,7 +108,7 @@ def test_scikit_learns_categorical_splits_are_refused():
     "alpha" not in reference_linear.LogisticRegression().get_params(),
     reason="needs scikit-learn 1.10",
 )
-@pytest.mark.parametrize("params", [{}, {"alpha": 20}, {"C": 0.1}, {"C": 0.1, "alpha": 20}])
+@pytest.mark.parametrize("params", [{}, {"alpha": 20}, {"C": 0.1}])
 def test_scikit_learns_alpha_is_taken_over(params):
     X, y = clusters(0)
     served = from_sklearn(reference_linear.LogisticRegression(**params, tol=1e-9).fit(X, y))

@@ -131,8 +131,8 @@ def _export_penalty(ours: LogisticRegression, theirs: Any) -> None:
 def _import(model: Any) -> Any:
     twins = TWINS[type(model).__name__]
     target = _twin(model, twins.ours)
-    if isinstance(target, LogisticRegression) and (model.C != "deprecated" or target.alpha == 1):
-        target.alpha = None  # scikit-learn ignores it beside C, and by default it says nothing
+    if isinstance(target, LogisticRegression) and target.alpha == 1:
+        target.alpha = None  # scikit-learn's default, which it allows beside any C
     if hasattr(model, "classes_"):
         families.copy_attributes(model, target, "classes_", "n_features_in_", "feature_names_in_")
         families.IMPORTS[twins.family](model, target)
