@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 
 import dask.array as da
 import joblib
@@ -15,14 +16,27 @@ import fastclf
 import fastclf.dask
 
 
-@pytest.fixture(scope="module", autouse=True)
-def client():
+@contextmanager
+def two_workers():
     options = {"processes": True, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as c,
     ):
         yield c
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with two_workers() as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_cluster():
+    """For a test that kills a worker, since Dask does not always bring it back."""
+    with two_workers():
+        yield
 
 
 def sorted_blocks(X, y, rows=50):
@@ -96,7 +110,7 @@ def test_lazy_predictions_equal_the_local_ones(model):
     ],
     ids=name_of,
 )
-def test_fit_survives_losing_a_worker(client, model, tmp_path):
+def test_fit_survives_losing_a_worker(own_cluster, model, tmp_path):
     def die_once(block, block_id=None):
         if block_id[0] == 2 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
@@ -109,7 +123,6 @@ def test_fit_survives_losing_a_worker(client, model, tmp_path):
     found = fastclf.dask.fit(clone(model), blocks.map_blocks(die_once, meta=X[:0]), labels)
     assert (tmp_path / "died").exists()
     assert_array_equal(scores(found, X), scores(expected, X))
-    client.wait_for_workers(2)
 
 
 @pytest.mark.parametrize(
