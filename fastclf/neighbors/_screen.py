@@ -30,12 +30,13 @@ class Screen:
             # The wider the rows, the less a box rules out, so the fewer are worth testing.
             tree = KDTree(tiled, members, n_boxed, max(128, 10 * d), PANEL_ROWS)
             members = tree.members
+        self._sketch_grid = sketch and Grid(
+            tiled, members, sketch.centre, sketch.radius, sketch.form
+        )
+        del tiled  # a sketch in float64 is most of another copy
         form = Form.BOX if norm.power == 1 else Form.BALL
         self._grid = Grid(
             rows, members, centre, radius, form, norm.measure == Measure.COSINE, sketch is not None
-        )
-        self._sketch_grid = sketch and Grid(
-            tiled, members, sketch.centre, sketch.radius, sketch.form
         )
         self._boxes = Boxes(tree, self._sketch_grid or self._grid) if tree else None
 

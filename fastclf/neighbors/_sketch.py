@@ -73,7 +73,7 @@ def find_sketch(rows: Floats, centre: Floats, radius: float) -> Sketch | None:
     with serial_blas:
         directions = _leading_components(training, min(d, _WIDTHS[-1]))
     for width in _WIDTHS:
-        if width >= min(d, least_cost * (1 + HAS_FAST_BYTES)):
+        if width >= min(0.75 * d, least_cost * (1 + HAS_FAST_BYTES)):
             break
         points = Projection(0 * centre, directions[:, :width])(probes)
         middle = points.mean(axis=0)

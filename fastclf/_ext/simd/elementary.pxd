@@ -44,12 +44,14 @@ cdef inline vfloat vexp2_float(vfloat x) noexcept nogil:
     x = maximum_float(x, splat_float(-80))
     cdef vfloat shifted = x + splat_float(12582912)
     cdef vfloat r = x - (shifted - splat_float(12582912))
-    cdef vfloat p = splat_float(0.00132647296)
-    p = multiply_add_float(p, r, splat_float(0.00967151299))
-    p = multiply_add_float(p, r, splat_float(0.0555073358))
-    p = multiply_add_float(p, r, splat_float(0.240222424))
-    p = multiply_add_float(p, r, splat_float(0.693147004))
-    return add_to_exponent_float(multiply_add_float(p, r, splat_float(1)), shifted)
+    # In pairs of terms, since the wait for each result costs more than one more product.
+    cdef vfloat high = multiply_add_float(r, splat_float(0.00132647296), splat_float(0.00967151299))
+    cdef vfloat middle = multiply_add_float(r, splat_float(0.0555073358), splat_float(0.240222424))
+    cdef vfloat low = multiply_add_float(r, splat_float(0.693147004), splat_float(1))
+    r = r * r
+    return add_to_exponent_float(
+        multiply_add_float(multiply_add_float(high, r, middle), r, low), shifted
+    )
 
 
 cdef inline vdouble twice_atanh(vdouble s) noexcept nogil:
