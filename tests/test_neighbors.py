@@ -240,3 +240,17 @@ def test_users_metric_runs_and_its_exception_arrives(wrap):
     assert_allclose(search(X, X[:60], 3, metric=picky), brute_force(X, X[:60], 3, 1))
     with pytest.raises(KeyError, match="too far"):
         search(X, np.vstack([X[:60], X[:1] + 200]), 3, metric=picky)
+
+
+@pytest.mark.parametrize("d", [4, 20, 90])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "seuclidean", "mahalanobis"])
+def test_rows_that_are_transformed_in_several_blocks_keep_their_neighbours(metric, d):
+    rng, n = np.random.default_rng(d), 300_001 // d
+    X = (
+        rng.normal(size=(n + 1600, 3)) @ rng.normal(size=(3, d))
+        + rng.normal(size=(n + 1600, d)) / 9
+    )
+    params = {"seuclidean": {"V": 1 + rng.random(d)}, "mahalanobis": {"VI": np.eye(d) + 0.1}}
+    params = params.get(metric, {})
+    found = search(X[:n], X[n:], 4, metric=metric, metric_params=params)[1]
+    assert_array_equal(found[:12], nearest(cdist(X[n : n + 12], X[:n], metric, **params), 4)[1])

@@ -1,5 +1,6 @@
 """Choosing and building the structure that answers queries. All choices give the same answer."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -75,6 +76,20 @@ class PrecomputedIndex:
         return X.data[nearest], X.indices[nearest].astype(np.int64)
 
 
+class _Placed:
+    """Dense rows that are transformed as they are indexed, so that no whole copy is made."""
+
+    def __init__(self, rows: Floats, place: Callable[[Floats], Floats]) -> None:
+        self._rows, self._place = rows, place
+        self.shape = len(rows), place(rows[:1]).shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, chosen: slice | Array) -> Floats:
+        return np.ascontiguousarray(self._place(np.ascontiguousarray(self._rows[chosen])))
+
+
 class NormIndex:
     """A k-d tree, an integer screen or float64 tiles, each finding candidates for one ruler."""
 
@@ -83,8 +98,9 @@ class NormIndex:
         self._rows = rows = norm.bound.convert(X)
         members, next_copy = _distinct_rows(rows)
         self._ruler = Ruler(rows, norm.measure, norm.power, norm.weights, next_copy)
-        placed = self._place(rows)
-        dense = isinstance(placed, np.ndarray)
+        dense, place = isinstance(rows, np.ndarray), norm.bound.place
+        self._placed: Matrix
+        self._placed = placed = _Placed(rows, place) if dense and place else rows
         self._tree = self._ball = None
         if dense and _tree_pays(len(members), placed.shape[1], norm.power, algorithm):
             self._tree = KDTree(placed, members, placed.shape[1], 2 * leaf_size)
@@ -94,7 +110,7 @@ class NormIndex:
         if dense and norm.power in (1, 2):
             self._ball = _ball_around(placed, norm.power)
         if self._ball is None:
-            self._panels = norm.bound.panels(placed).hold(self._members)
+            self._panels = norm.bound.panels(self._place(rows)).hold(self._members)
         self._screen: Screen | None = None
         self._n_asked = 0
 
@@ -121,8 +137,8 @@ class NormIndex:
         if screen is None or tuned > screen.tuned:
             assert self._ball is not None
             self._screen = screen = None  # two need not be held at once
-            placed = self._place(self._rows)
-            self._screen = screen = Screen(placed, self._members, self._norm, *self._ball, tuned)
+            screen = Screen(self._placed, self._members, self._norm, *self._ball, tuned)
+            self._screen = screen
         return screen
 
     def _finish_on_tiles(self, job: _Job, queries: Codes) -> None:
@@ -151,7 +167,7 @@ def _term_below(power: float) -> Term:
     return Term.SQUARED_GAP if power <= 2 else Term.LARGEST_GAP
 
 
-def _ball_around(rows: Floats, power: float) -> tuple[Floats, float] | None:
+def _ball_around(rows: Matrix, power: float) -> tuple[Floats, float] | None:
     """Return a centre and a radius that hold all but wild outliers; for p = 1, in each column."""
     sample, centre = rows[:: max(len(rows) // 128, min(len(rows) // 24, 16), 1)], typical_row(rows)
     with np.errstate(over="ignore"):

@@ -8,7 +8,7 @@ from .._ext.simd.kd_tree import KDTree
 from .._ext.simd.nearest import Measure, Ruler
 from .._ext.simd.screen import search_grid
 from .._pairwise.distances import Norm
-from .._typing import Array, Codes, Floats
+from .._typing import Array, Codes, Floats, Matrix
 from ._sketch import find_sketch, squared_distances
 
 _MOST_BOXED_COLUMNS = 40
@@ -18,7 +18,7 @@ class Screen:
     """The placed rows within `radius` of `centre`. Only a `tuned` one has a sketch or boxes."""
 
     def __init__(
-        self, rows: Floats, members: Codes, norm: Norm, centre: Floats, radius: float, tuned: bool
+        self, rows: Matrix, members: Codes, norm: Norm, centre: Floats, radius: float, tuned: bool
     ) -> None:
         self.tuned = tuned
         sketch = find_sketch(rows, centre, radius) if tuned and norm.power == 2 else None

@@ -85,7 +85,7 @@ def find_sketch(rows: Floats, centre: Floats, radius: float) -> Sketch | None:
             sketch = sketch._replace(radius=in_bytes[0] * radius, form=Form.BYTES)
             consider(sketch, projecting + 0.6 * (width + 1), in_bytes[1])
     if in_bytes := _in_bytes(probes):
-        sketch = Sketch(np.asarray, centre, in_bytes[0] * radius, Form.BYTES, 0)
+        sketch = Sketch(lambda same: same, centre, in_bytes[0] * radius, Form.BYTES, 0)
         consider(sketch, 0.6 * d, in_bytes[1])
     return best
 

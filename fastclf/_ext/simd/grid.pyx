@@ -20,6 +20,8 @@ from .vectors cimport (
     load, maximum, minimum, multiply_add, prefetch, splat, store, vdouble,
 )
 
+from .rows import blocks_of
+
 HAS_FAST_BYTES = bool(FAST_BYTES)
 BYTE_REACH, BYTE_GAIN_LIMIT = LARGEST_BYTE, LARGEST_BYTE_SUM
 PANEL_ROWS = WIDE
@@ -42,7 +44,7 @@ cdef inline double spread(
 
 
 cdef class Grid:
-    """Rows `members` of a plain matrix, at a scale that fits `radius` around the centre.
+    """Rows `members`, as `blocks_of` takes them, at a scale that fits `radius` around the centre.
 
     `cells` holds panels, each of which has -half_size for its rows and then their words of columns.
     Or, `by_rows`, it holds whole rows, and -half_size is in `offsets`. With `directions`, the rows
@@ -52,8 +54,8 @@ cdef class Grid:
     def __init__(self, rows, members, centre, double radius, Form form, bint directions=False,
                  bint by_rows=False):
         cdef Rounding job = Rounding()
-        job.grid, job.rows = self, Rows(rows)
-        self.members, self.centre, self.n, self.d = members, centre, len(members), job.rows.d
+        job.grid = self
+        self.members, self.centre, self.n, self.d = members, centre, len(members), rows.shape[1]
         self.form, self.directions, self.by_rows = form, directions, by_rows
         # Each keeps every sum within int32, for bytes up to 20,000 columns.
         self.reach = {BALL: 30000, BOX: min(30000, (1 << 30) // self.d), BYTES: LARGEST_BYTE}[form]
@@ -70,10 +72,12 @@ cdef class Grid:
         self.pulled_in = np.empty(self.n, np.uint8)
         self.offsets = np.empty(self.n * by_rows, np.int32)
         job.panels_per_chunk = pieces(1 << 15, WIDE * (self.d + 8))
-        job.errors = errors = np.zeros(pieces(n_panels, job.panels_per_chunk))
-        with nogil:
-            job.run(job.errors.shape[0])
-        self.error = errors.max()
+        for job.first, block, job.picks in blocks_of(rows, members):
+            job.rows = Rows(block)
+            job.errors = errors = np.zeros(pieces(job.picks.shape[0], job.panels_per_chunk * WIDE))
+            with nogil:
+                job.run(job.errors.shape[0])
+            self.error = max(self.error, errors.max())
 
     def __dealloc__(self):
         free(self.cells)
@@ -123,11 +127,13 @@ cdef class Rounding(Job):
     cdef Grid grid
     cdef Rows rows
     cdef double[::1] errors
-    cdef Py_ssize_t panels_per_chunk
+    cdef const int32_t[::1] picks  # the rows that become the grid's, from place `first` on
+    cdef Py_ssize_t first, panels_per_chunk
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef Py_ssize_t d = self.rows.d, words = self.grid.words, step = self.grid.step, i, j
-        cdef Py_ssize_t n = self.grid.n, first = index * self.panels_per_chunk * WIDE
+        cdef Py_ssize_t n = self.first + self.picks.shape[0]
+        cdef Py_ssize_t first = self.first + index * self.panels_per_chunk * WIDE
         cdef double* work = <double*>allocate(5 * step, sizeof(double))
         cdef const double* rows = <const double*>self.rows.data
         cdef int32_t* whole = <int32_t*>(work + 4 * step)
@@ -140,8 +146,8 @@ cdef class Rounding(Job):
                 whole = self.grid.cells + i * step
             if i < n:
                 for j in range(pieces(min(d, 128), 8)):
-                    prefetch(rows + self.grid.members[min(i + 4, n - 1)] * d + 8 * j)
-                rounded = self.grid.round(rows + self.grid.members[i] * d, work, whole, False)
+                    prefetch(rows + self.picks[min(i + 4, n - 1) - self.first] * d + 8 * j)
+                rounded = self.grid.round(rows + self.picks[i - self.first] * d, work, whole, False)
                 error, offset = max(error, rounded.error), -rounded.half_size
                 self.grid.pulled_in[i] = rounded.pulled_in
             else:

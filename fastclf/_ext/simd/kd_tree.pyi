@@ -1,7 +1,7 @@
-from ..._typing import Codes, Floats
+from ..._typing import Codes, Matrix
 
 class KDTree:
     members: Codes
     def __init__(
-        self, rows: Floats, members: Codes, n_columns: int, largest_leaf: int, unit: int = 0
+        self, rows: Matrix, members: Codes, n_columns: int, largest_leaf: int, unit: int = 0
     ) -> None: ...

@@ -17,14 +17,17 @@ from ..pool cimport Job
 from .rows cimport Rows
 from .vectors cimport DOUBLES, splat, store
 
+from .rows import blocks_of
+
 cdef enum:
+    ROWS_PER_CHUNK = 4096
     SAMPLE = 15
     BATCH = 128
     SHARED_LEVELS = 5  # split level by level this far down; below, a task is a whole subtree
 
 
 cdef class KDTree:
-    """The tree over rows `members` and the first `n_columns` of a plain matrix.
+    """The tree over rows `members` and the first `n_columns` of what `blocks_of` takes.
 
     With a `unit`, every leaf starts at a multiple of it, and only the rows' order is kept.
     """
@@ -32,9 +35,10 @@ cdef class KDTree:
     def __init__(self, rows, members, Py_ssize_t n_columns, Py_ssize_t largest_leaf,
                  Py_ssize_t unit=0):
         cdef Building job = Building()
-        job.tree, job.rows = self, Rows(rows)
+        cdef Copying copying = Copying()
+        job.tree = self
         self.members, self.keeps_points, self.unit = np.array(members), not unit, unit or 1
-        self.n, self.d = len(members), min(n_columns, job.rows.d)
+        self.n, self.d = len(members), min(n_columns, rows.shape[1])
         self.n_units = pieces(self.n, self.unit)
         largest_leaf = largest_leaf // unit if unit else min(largest_leaf, LARGEST_LEAF)
         while pieces(self.n_units, 1 << self.depth) > max(largest_leaf, 2):
@@ -43,12 +47,15 @@ cdef class KDTree:
         self.splits = <Split*>allocate(1 << self.depth, sizeof(Split))
         store(self.points + self.n * self.d, splat(0))
         job.last_level = min(self.depth, SHARED_LEVELS if self.n > 4096 else 0)
+        for first, block, copying.picks in blocks_of(rows, members):
+            copying.rows, copying.d = Rows(block), self.d
+            copying.out = self.points + <Py_ssize_t>first * self.d
+            with nogil:
+                copying.run(pieces(copying.picks.shape[0], ROWS_PER_CHUNK))
         with nogil:
-            job.level = -1
-            job.run(1 << job.last_level)
-            while job.level < job.last_level:
-                job.level += 1
+            while job.level <= job.last_level:
                 job.run(1 << job.level)
+                job.level += 1
         if not self.keeps_points:
             free(self.points)
             self.points = NULL
@@ -153,31 +160,39 @@ cdef class KDTree:
         job.tree, job.queries = self, queries
         job.leaves = leaves = np.empty(queries.n, np.int64)
         with nogil:
-            job.run(pieces(queries.n, 4096))
+            job.run(pieces(queries.n, ROWS_PER_CHUNK))
         leaves.sort()
         return leaves.astype(np.int32)
 
 
+cdef class Copying(Job):
+    cdef Rows rows
+    cdef const int32_t[::1] picks
+    cdef double* out
+    cdef Py_ssize_t d
+
+    cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
+        cdef Py_ssize_t i, j, d = self.d, first = index * ROWS_PER_CHUNK
+        cdef const double* row
+        for i in range(first, min(first + ROWS_PER_CHUNK, self.picks.shape[0])):
+            row = <const double*>self.rows.data + self.picks[i] * self.rows.d
+            for j in range(d):
+                self.out[i * d + j] = row[j]
+        return 0
+
+
 cdef class Building(Job):
     cdef KDTree tree
-    cdef Rows rows
     cdef Py_ssize_t level, last_level
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t level = self.level if self.level >= 0 else self.last_level, i, j
-        cdef Py_ssize_t node = (1 << level) + index, d = self.tree.d
-        cdef const double* rows = <const double*>self.rows.data
+        cdef Py_ssize_t node = (1 << self.level) + index
         cdef double* work
-        if self.level < 0:
-            for i in range(first_row(self.tree, node, level),
-                           first_row(self.tree, node + 1, level)):
-                for j in range(d):
-                    self.tree.points[i * d + j] = rows[self.tree.members[i] * self.rows.d + j]
-        elif level < self.last_level:
-            self.tree.split(node, level)
+        if self.level < self.last_level:
+            self.tree.split(node, self.level)
         else:
-            work = <double*>allocate(LARGEST_LEAF * d, sizeof(double))
-            self.tree.build(node, level, work)
+            work = <double*>allocate(LARGEST_LEAF * self.tree.d, sizeof(double))
+            self.tree.build(node, self.level, work)
             free(work)
         return 0
 
@@ -188,7 +203,8 @@ cdef class Locating(Job):
     cdef long long[::1] leaves  # the leaf in the high half, and the query in the low
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t i, _, first = index * 4096, stop = min(first + 4096, self.queries.n)
+        cdef Py_ssize_t i, _, first = index * ROWS_PER_CHUNK
+        cdef Py_ssize_t stop = min(first + ROWS_PER_CHUNK, self.queries.n)
         cdef const double* x = <const double*>self.queries.data
         for i in range(first, stop):
             self.leaves[i] = 1

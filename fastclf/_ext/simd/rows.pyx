@@ -234,3 +234,18 @@ def dense_copy(matrix):
     with nogil:
         job.run(pieces(job.source.n, job.rows_per_chunk))
     return out
+
+
+def blocks_of(rows, members):
+    """Yield rows `members` as (the first one's place, a plain matrix, their numbers within it).
+
+    `rows` is a plain matrix, or anything that makes one when indexed. Then only a little is made at
+    a time, in multiples of 64 rows.
+    """
+    if cnp.PyArray_Check(rows):
+        yield 0, rows, members
+        return
+    size = 64 * pieces(1 << 11, rows.shape[1])
+    for first in range(0, len(members), size):
+        block = rows[members[first:first + size]]
+        yield first, block, np.arange(len(block), dtype=np.int32)
