@@ -254,3 +254,22 @@ def test_rows_that_are_transformed_in_several_blocks_keep_their_neighbours(metri
     params = params.get(metric, {})
     found = search(X[:n], X[n:], 4, metric=metric, metric_params=params)[1]
     assert_array_equal(found[:12], nearest(cdist(X[n : n + 12], X[:n], metric, **params), 4)[1])
+
+
+@pytest.mark.parametrize("p", [1.5, 2, np.inf])
+def test_weighted_rows_that_are_packed_in_several_blocks_keep_their_neighbours(p):
+    rng = np.random.default_rng(6)
+    X, w = awkward("far clusters", rng, 25_011, 24), rng.integers(3, size=24)  # too far to screen
+    distances, rows = nearest(cdist(X[:10] + 0.5, X, "minkowski", p=p, w=w), 4)
+    found = search(X, X[:10] + 0.5, 4, p=p, metric_params={"w": w})
+    assert_array_equal(found[1], rows)
+    assert_allclose(found[0], distances)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_constant_row_is_uncorrelated_with_all(algorithm):
+    X = np.random.default_rng(7).normal(size=(300, 9))
+    expected = cdist(X[280:], X[:280], "correlation")
+    X[[5, 290]], expected[:, 5], expected[10] = 0.1, 1, 1
+    found = search(X[:280], X[280:], 200, metric="correlation", algorithm=algorithm)
+    assert_allclose(found, nearest(expected, 200))

@@ -109,6 +109,14 @@ def test_distances_with_parameters_match_their_formulas():
     assert_allclose(pairwise_distances(X, Y, "nan_euclidean"), expected)
 
 
+def test_sparse_rows_count_as_bits_whatever_they_store():
+    X = sparse.random_array((60, 3000), density=0.005, format="csr", random_state=0)
+    X = sparse.hstack([X, np.ones((60, 1))], "csr")  # a column that is indexed as dense
+    X.data[::3], X.data[1::3] = 0, -7
+    bits = X.toarray() != 0
+    assert_allclose(pairwise_distances(X[:9], X, "jaccard"), cdist(bits[:9], bits, "jaccard"))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "jaccard", "tanimoto"])
 @pytest.mark.parametrize("offset", [0, 1.7e9])
 def test_sparse_rows_give_the_dense_distances(metric, offset):

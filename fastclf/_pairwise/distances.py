@@ -12,16 +12,7 @@ from .._ext.simd.panels import Finish, Term
 from .._params import real
 from .._typing import Floats, Matrix
 from .._validation import canonical, stored_values, typical_row
-from .function import (
-    PairFunction,
-    jitted,
-    on_bits,
-    stays_sparse,
-    tiled,
-    to_dense,
-    unit_rows,
-    users,
-)
+from .function import PairFunction, jitted, on_bits, stays_sparse, tiled, to_dense, users
 
 
 @dataclass(frozen=True)
@@ -126,20 +117,26 @@ def _mahalanobis(X: Matrix, VI: Any = None, V: Any = None) -> Distance:
     return Distance(function, Norm(Measure.MAHALANOBIS, bound, weights=root))
 
 
-def _cosine(X: Matrix, convert: Callable[[Matrix], Floats] | None = None) -> Distance:
-    function = tiled(X, Term.PRODUCT, Finish.COMPLEMENT, dense=convert is not None)
-    function = function.placing(unit_rows)
-    if convert is None and stays_sparse(X):
+def _cosine(X: Matrix) -> Distance:
+    function = tiled(X, Term.PRODUCT, Finish.COSINE_GAP)
+    if stays_sparse(X):
         return Distance(function)
-    convert = convert or to_dense
-    bound = tiled(X, Term.SQUARED_GAP, dense=True).placing(unit_rows)
-    return Distance(
-        replace(function, convert=convert), Norm(Measure.COSINE, replace(bound, convert=convert))
-    )
+    return Distance(function, Norm(Measure.COSINE, tiled(X, Term.SQUARED_GAP).placing(_unit_rows)))
 
 
-def _centred_rows(X: Matrix) -> Floats:
-    rows = to_dense(X)
+def _correlation(X: Matrix) -> Distance:
+    function = tiled(X, Term.PRODUCT, Finish.COSINE_GAP, dense=True).placing(_centred_rows)
+    bound = tiled(X, Term.SQUARED_GAP, dense=True).placing(lambda X: _unit_rows(_centred_rows(X)))
+    return Distance(function, Norm(Measure.CORRELATION, bound))
+
+
+def _unit_rows(rows: Floats) -> Floats:
+    """Return the rows scaled to length 1. A row of zeros stays as it is."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def _centred_rows(rows: Floats) -> Floats:
     rows = rows - rows[:, :1]  # so that a constant row becomes exactly 0
     return rows - rows.mean(axis=1, keepdims=True)
 
@@ -187,8 +184,8 @@ _BUILDERS: dict[str, Callable[..., Distance]] = {
     "sqeuclidean": _sqeuclidean,
     "seuclidean": _seuclidean,
     "mahalanobis": _mahalanobis,
-    "cosine": lambda X: _cosine(X),
-    "correlation": lambda X: _cosine(X, _centred_rows),
+    "cosine": _cosine,
+    "correlation": _correlation,
     "haversine": _haversine,
     "hamming": lambda X, binary: _ratio_or_bits(
         X, binary, Term.MISMATCH, (0, 1, 0, X.shape[1], 0, 0)

@@ -89,18 +89,13 @@ def _packed_bits(X: Matrix) -> Matrix:
     return words.view(np.int64)
 
 
-def _sparse_bits(X: Matrix) -> Matrix:
-    X = to_sparse(X)
-    return type(X)(((X.data != 0).astype(np.float64), X.indices, X.indptr), shape=X.shape)
-
-
 def on_bits(right: Matrix, finish: Finish, coefficients: tuple[float, ...]) -> PairFunction:
     """Return a function of how many columns are non-zero in each row, and in just one of them."""
+    kind: type[Panels]
+    convert, kind = _packed_bits, BitPanels
     if stays_sparse(right) and right.nnz * 100 < np.prod(right.shape):
-        return replace(tiled(right, Term.SQUARED_GAP, finish, coefficients), convert=_sparse_bits)
-    return PairFunction(
-        _packed_bits, lambda rows: BitPanels(rows, Term.MISMATCH, finish, coefficients)
-    )
+        convert, kind = to_sparse, SparsePanels
+    return PairFunction(convert, lambda rows: kind(rows, Term.MISMATCH, finish, coefficients))
 
 
 def jitted(name: str, *parameters: float) -> PairFunction:
@@ -137,15 +132,3 @@ def users(
         place=np.array,  # the function could write to its arguments
         symmetric=False,
     )
-
-
-def unit_rows(X: Matrix) -> Matrix:
-    """Return the rows scaled to length 1. A row of zeros stays as it is."""
-    if isinstance(X, np.ndarray):
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X))
-        return X / np.where(lengths > 0, lengths, 1)[:, None]
-    counts = np.diff(X.indptr)
-    lengths = np.ones(len(counts))
-    lengths[counts > 0] = np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1][counts > 0]))
-    data = X.data / np.repeat(np.where(lengths > 0, lengths, 1), counts)
-    return type(X)((data, X.indices, X.indptr), shape=X.shape)

@@ -10,7 +10,7 @@ from .._ext.simd.panels import Finish, Term
 from .._params import ARRAY, NON_NEGATIVE, POSITIVE, Rule, real
 from .._typing import Floats, Matrix
 from .._validation import typical_row
-from .function import PairFunction, jitted, tiled, unit_rows
+from .function import PairFunction, jitted, tiled
 
 #: Each kernel's parameters and their defaults. A `gamma` of None is 1 / n_features.
 PARAMETERS: dict[str, dict[str, Any]] = {
@@ -72,7 +72,7 @@ def find_kernel(name: str, keywords: Mapping[str, Any], X: Matrix) -> PairFuncti
         case "linear":
             return tiled(X, Term.PRODUCT)
         case "cosine":
-            return tiled(X, Term.PRODUCT).placing(unit_rows)
+            return tiled(X, Term.PRODUCT, Finish.COSINE)
         case "poly" | "polynomial":
             return tiled(X, Term.PRODUCT, Finish.POLYNOMIAL, (p["gamma"], p["coef0"], p["degree"]))
         case "sigmoid":

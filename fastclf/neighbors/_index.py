@@ -95,12 +95,12 @@ class NormIndex:
 
     def __init__(self, norm: Norm, X: Matrix, algorithm: str, leaf_size: int) -> None:
         self._norm = norm
-        self._rows = rows = norm.bound.convert(X)
+        rows = norm.bound.convert(X)
         members, next_copy = _distinct_rows(rows)
         self._ruler = Ruler(rows, norm.measure, norm.power, norm.weights, next_copy)
         dense, place = isinstance(rows, np.ndarray), norm.bound.place
         self._placed: Matrix
-        self._placed = placed = _Placed(rows, place) if dense and place else rows
+        self._placed = placed = _Placed(rows, place) if place else rows
         self._tree = self._ball = None
         if dense and _tree_pays(len(members), placed.shape[1], norm.power, algorithm):
             self._tree = KDTree(placed, members, placed.shape[1], 2 * leaf_size)
@@ -110,17 +110,13 @@ class NormIndex:
         if dense and norm.power in (1, 2):
             self._ball = _ball_around(placed, norm.power)
         if self._ball is None:
-            self._panels = norm.bound.panels(self._place(rows)).hold(self._members)
+            self._panels = norm.bound.panels(placed).hold(self._members)
         self._screen: Screen | None = None
         self._n_asked = 0
 
-    def _place(self, rows: Matrix) -> Matrix:
-        place = self._norm.bound.place
-        return rows if place is None else place(rows)
-
     def query(self, X: Matrix, k: int) -> Neighbours:
-        rows = self._norm.bound.convert(X)
-        result, placed = _room(rows.shape[0], k), self._place(rows)
+        rows, place = self._norm.bound.convert(X), self._norm.bound.place
+        result, placed = _room(rows.shape[0], k), place(rows) if place else rows
         job = self._ruler, rows, placed, *result
         if self._tree is not None:
             search_tree(self._tree, self._term, *job)
@@ -143,8 +139,8 @@ class NormIndex:
 
     def _finish_on_tiles(self, job: _Job, queries: Codes) -> None:
         # Packing a few megabytes at a time needs no second copy of the training rows.
-        panels = self._norm.bound.panels(self._place(self._rows))
-        size = max(2**19 // self._rows.shape[1], 8 * job[-1].shape[1], 256)
+        panels = self._norm.bound.panels(self._placed)
+        size = max(2**19 // self._placed.shape[1], 8 * job[-1].shape[1], 256)
         for start in range(0, len(self._members), size):
             search_tiles(panels.hold(self._members[start : start + size]), *job, queries, start > 0)
 

@@ -35,9 +35,8 @@ class Screen:
         )
         del tiled  # a sketch in float64 is most of another copy
         form = Form.BOX if norm.power == 1 else Form.BALL
-        self._grid = Grid(
-            rows, members, centre, radius, form, norm.measure == Measure.COSINE, sketch is not None
-        )
+        directions = norm.measure in (Measure.COSINE, Measure.CORRELATION)
+        self._grid = Grid(rows, members, centre, radius, form, directions, sketch is not None)
         self._boxes = Boxes(tree, self._sketch_grid or self._grid) if tree else None
 
     def search(

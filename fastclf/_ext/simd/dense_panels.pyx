@@ -1,5 +1,7 @@
 """Tiles between dense rows. Distances come from coordinate differences, so offsets are harmless."""
 
+import numpy as np
+
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
@@ -13,6 +15,8 @@ from .vectors cimport (
     DOUBLES, TILE_ROWS, TILE_VECTORS, absolute, load, maximum, multiply_add, splat, store, vdouble,
     where_less,
 )
+
+from .rows import blocks_of
 
 cdef enum:
     FIRST_CACHE = 12_000  # bytes of panels that stay in the nearest cache while rows pass over them
@@ -92,6 +96,11 @@ cdef class Packing(Job):
     cdef double* out
     cdef Py_ssize_t n_panels, panels_per_chunk
 
+    cdef int pack(self, const int32_t* members, Py_ssize_t count, double* out) except -1 nogil:
+        """`count` is a whole number of panels."""
+        self.members, self.n_panels, self.out = members, count // PANEL, out
+        return self.run(pieces(self.n_panels, self.panels_per_chunk))
+
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef Py_ssize_t p, first = index * self.panels_per_chunk
         for p in range(first, min(first + self.panels_per_chunk, self.n_panels)):
@@ -101,14 +110,20 @@ cdef class Packing(Job):
 
 
 cdef class DensePanels(Panels):
-    """Right-hand rows in groups of PANEL, each stored by columns."""
+    """Right-hand rows in groups of PANEL, each stored by columns.
+
+    They are anything that `blocks_of` takes, but a plain matrix if the finish needs their sizes.
+    """
 
     cdef double* packed
     cdef Py_ssize_t room
     cdef Packing job
+    cdef object maker  # of the rows, unless `right` holds them
 
-    def __init__(self, *args):
-        super().__init__(*args)
+    def __init__(self, right, *args):
+        if not isinstance(right, np.ndarray):
+            self.maker, right = right, right[:1]
+        super().__init__(right, *args)
         self.job = Packing()
         self.job.right = self.right
         self.job.panels_per_chunk = pieces(1 << 16, PANEL * self.right.d)
@@ -123,9 +138,20 @@ cdef class DensePanels(Panels):
             self.room = 0
             reallocate(<void**>&self.packed, padded(self.count) * self.right.d, sizeof(double))
             self.room = padded(self.count)
-        self.job.members, self.job.out = self.members, self.packed
-        self.job.n_panels = pieces(self.count, PANEL)
-        return self.job.run(pieces(self.job.n_panels, self.job.panels_per_chunk))
+        if self.maker is None:
+            return self.job.pack(self.members, padded(self.count), self.packed)
+        with gil:
+            return self.pack_in_blocks()
+
+    cdef int pack_in_blocks(self) except -1:
+        cdef const int32_t[::1] picks
+        cdef Py_ssize_t first
+        members = np.asarray(<int32_t[:padded(self.count)]>self.members)
+        for first, block, picks in blocks_of(self.maker, members):
+            self.job.right = Rows(block)
+            with nogil:
+                self.job.pack(&picks[0], picks.shape[0], self.packed + first * self.right.d)
+        return 0
 
     cdef int totals(
         self, Rows left, Block rows, Py_ssize_t start, Py_ssize_t stop, double* out,

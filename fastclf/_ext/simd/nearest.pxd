@@ -13,6 +13,7 @@ cpdef enum Measure:
     MINKOWSKI
     MAHALANOBIS
     COSINE
+    CORRELATION
     HAVERSINE
 
 

@@ -11,7 +11,8 @@ class Measure(IntEnum):
     MINKOWSKI = 5
     MAHALANOBIS = 6
     COSINE = 7
-    HAVERSINE = 8
+    CORRELATION = 8
+    HAVERSINE = 9
 
 class Ruler:
     def __init__(

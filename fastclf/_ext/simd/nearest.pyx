@@ -83,6 +83,24 @@ cdef double row_sum(
     return short_sum(PRODUCTS, x, y, NULL, 0, d)
 
 
+cdef inline double cosine_gap(double xy, double xx, double yy) noexcept nogil:
+    cdef double lengths = sqrt(xx) * sqrt(yy)
+    return min(max(1 - xy / lengths, 0), 2) if lengths else 1
+
+
+cdef double correlation_gap(const double* x, const double* y, Py_ssize_t d) noexcept nogil:
+    # Measured from its first value, a constant row becomes exactly 0.
+    cdef double x_mean = 0, y_mean = 0, xy = 0, xx = 0, yy = 0, a, b
+    cdef Py_ssize_t j
+    for j in range(d):
+        x_mean, y_mean = x_mean + (x[j] - x[0]), y_mean + (y[j] - y[0])
+    x_mean, y_mean = x_mean / d, y_mean / d
+    for j in range(d):
+        a, b = x[j] - x[0] - x_mean, y[j] - y[0] - y_mean
+        xy, xx, yy = xy + a * b, xx + a * a, yy + b * b
+    return cosine_gap(xy, xx, yy)
+
+
 cdef class Ruler:
     """Measures the distance from a query to a training row.
 
@@ -126,10 +144,11 @@ cdef class Ruler:
                 total = max(total, summand(MAGNITUDES, x, y, self.weights, 0, j))
             return total
         if self.measure == COSINE:
-            total = sqrt(row_sum(PRODUCTS, x, x, NULL, 0, d)) * sqrt(
-                row_sum(PRODUCTS, y, y, NULL, 0, d)
-            )
-            return min(max(1 - row_sum(PRODUCTS, x, y, NULL, 0, d) / total, 0), 2) if total else 1
+            return cosine_gap(row_sum(PRODUCTS, x, y, NULL, 0, d),
+                              row_sum(PRODUCTS, x, x, NULL, 0, d),
+                              row_sum(PRODUCTS, y, y, NULL, 0, d))
+        if self.measure == CORRELATION:
+            return correlation_gap(x, y, d)
         if self.measure == HAVERSINE:
             total, part = sin((x[0] - y[0]) / 2), sin((x[1] - y[1]) / 2)
             total = total * total + cos(x[0]) * cos(y[0]) * part * part
@@ -145,7 +164,7 @@ cdef class Ruler:
         """Return how far apart two placed rows are, at most, if they are this distance apart."""
         if self.measure == SQUARED_EUCLIDEAN:
             return sqrt(distance)
-        if self.measure == COSINE:
+        if self.measure == COSINE or self.measure == CORRELATION:
             return sqrt(2 * distance + 1e-13)
         if self.measure == HAVERSINE and distance < 3:
             return 2 * sin(distance / 2)

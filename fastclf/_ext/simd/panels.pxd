@@ -22,9 +22,10 @@ cpdef enum Finish:
     DECAY  # exp(-c0 * v)
     POLYNOMIAL  # (c0 * v + c1) ** c2
     TANH  # tanh(c0 * v + c1)
-    COMPLEMENT  # 1 - v, within [0, 2]
     RATIO  # (c0 + c1 * v + c2 * (s + s')) / (c3 + c4 * v + c5 * (s + s')), and 0 for 0 / 0
     YULE  # Yule's dissimilarity of c0 bits, v of which differ
+    COSINE  # v / sqrt(s * s'), and 0 for a row of zeros
+    COSINE_GAP  # 1 less that, within [0, 2]
 
 
 cdef struct Block:
@@ -43,7 +44,7 @@ cdef class Panels:
     cdef readonly Py_ssize_t count
     cdef Py_ssize_t height, span
     cdef int32_t* members
-    cdef double* sizes
+    cdef double* sizes  # as `size_for_finish` gives them
     cdef Py_ssize_t capacity
     cdef Term term
     cdef Finish finish

@@ -19,9 +19,10 @@ class Finish(IntEnum):
     DECAY = 2
     POLYNOMIAL = 3
     TANH = 4
-    COMPLEMENT = 5
-    RATIO = 6
-    YULE = 7
+    RATIO = 5
+    YULE = 6
+    COSINE = 7
+    COSINE_GAP = 8
 
 class Panels:
     right: Rows

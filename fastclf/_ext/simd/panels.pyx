@@ -6,6 +6,7 @@ left-hand rows against them, and its consumer (top-k, kernel sum, store) takes i
 
 import numpy as np
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
@@ -56,7 +57,7 @@ cdef class Panels:
             self.members[i] = row_of(rows, min(i, rows.count - 1))
         if self.finish >= RATIO or self.right.sparse:
             for i in range(room):
-                self.sizes[i] = self.size_of(self.right, self.members[i])
+                self.sizes[i] = size_for_finish(self, self.right, self.members[i])
         self.count = rows.count
         return self.prepare()
 
@@ -95,9 +96,15 @@ cdef class Panels:
             for i in range(rows.count):
                 finish_run(
                     self, out + i * step, padded(stop - start) // DOUBLES, self.sizes + start,
-                    self.size_of(left, row_of(rows, i)) if self.finish >= RATIO else 0,
+                    size_for_finish(self, left, row_of(rows, i)) if self.finish >= RATIO else 0,
                 )
         return 0
+
+
+cdef inline double size_for_finish(Panels panels, Rows matrix, Py_ssize_t i) noexcept nogil:
+    # A cosine wants the reciprocal of the row's length, so that no pair needs a division.
+    cdef double size = panels.size_of(matrix, i)
+    return 1 / sqrt(size) if size and panels.finish >= COSINE else size
 
 
 cdef void finish_run(
@@ -125,9 +132,10 @@ cdef void finish_run(
             below = vexp(splat(-2) * absolute(v))
             above = (one - below) / (one + below)
             values[i] = where_less(v, zero, -above, above)
-    elif panels.finish == COMPLEMENT:
+    elif panels.finish >= COSINE:
         for i in range(n_vectors):
-            values[i] = minimum(splat(2), maximum(zero, one - values[i]))
+            v = values[i] * splat(left_size) * load(sizes + i * DOUBLES)
+            values[i] = v if panels.finish == COSINE else minimum(splat(2), maximum(zero, one - v))
     else:
         for i in range(n_vectors):
             v, size = values[i], load(sizes + i * DOUBLES) + splat(left_size)

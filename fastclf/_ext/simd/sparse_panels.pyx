@@ -32,7 +32,9 @@ cdef inline void add_dense_columns(
 
 
 cdef class SparsePanels(Panels):
-    """For products, and squared and absolute gaps. Rows must have sorted, distinct indices.
+    """For products, squared and absolute gaps, and the mismatch of which columns are non-zero.
+
+    Rows must have sorted, distinct indices.
 
     A distance is the rows' sizes less what their shared columns save. Where that cancels, as it
     does beside a timestamp, it is measured again from the differences.
@@ -47,18 +49,22 @@ cdef class SparsePanels(Panels):
         free(self.places)
         free(self.values)
 
+    cdef inline double read(self, double value) noexcept nogil:
+        return value != 0 if self.term == Term.MISMATCH else value
+
     cdef double size_of(self, Rows matrix, Py_ssize_t i) noexcept nogil:
         cdef const double* x = matrix.values + matrix.indptr[i]
         cdef Py_ssize_t at, count = matrix.indptr[i + 1] - matrix.indptr[i]
         cdef double total = 0
-        if self.term != Term.ABSOLUTE_GAP:
+        if self.term == Term.PRODUCT or self.term == Term.SQUARED_GAP:
             return dot(x, x, count)
         for at in range(count):
-            total += fabs(x[at])
+            total += fabs(self.read(x[at]))
         return total
 
     cdef int prepare(self) except -1 nogil:
         cdef Py_ssize_t d = self.right.d, n = self.count, i, j, at, end, place, total = 0, size
+        cdef double value
         cdef int64_t* ends = <int64_t*>reallocate(<void**>&self.starts, d + 1, sizeof(int64_t)) + 1
         self.height, self.span = 1, padded(max(n, 1))
         memset(self.starts, 0, (d + 1) * sizeof(int64_t))
@@ -78,12 +84,12 @@ cdef class SparsePanels(Panels):
                 place = max(ends[self.right.indices[min(at + 8, end - 1)]], 0)
                 prefetch(self.places + place)
                 prefetch(self.values + place)
-                j = self.right.indices[at]
+                j, value = self.right.indices[at], self.read(self.right.values[at])
                 if ends[j] < 0:
-                    self.values[~ends[j] + i] = self.right.values[at]
+                    self.values[~ends[j] + i] = value
                 else:
                     place, ends[j] = ends[j], ends[j] + 1
-                    self.places[place], self.values[place] = i, self.right.values[at]
+                    self.places[place], self.values[place] = i, value
         for j in range(d):
             if ends[j] < 0:
                 ends[j] = ~ends[j] + n
@@ -96,6 +102,7 @@ cdef class SparsePanels(Panels):
         cdef Py_ssize_t i, row, at, end, j, n_dense, place
         cdef const double* columns[FUSED]
         cdef double factors[FUSED]
+        cdef double value
         for i in range(rows.count):
             row, n_dense = row_of(rows, i), 0
             memset(out, 0, padded(stop) * sizeof(double))
@@ -105,13 +112,13 @@ cdef class SparsePanels(Panels):
                 place = self.starts[left.indices[min(at + 4, end - 1)]]
                 prefetch(self.places + place)
                 prefetch(self.values + place)
-                j = left.indices[at]
+                j, value = left.indices[at], self.read(left.values[at])
                 if self.term == Term.ABSOLUTE_GAP or (
                     self.starts[j + 1] - self.starts[j] < self.count
                 ):
-                    self.add_column(j, left.values[at], out)
+                    self.add_column(j, value, out)
                     continue
-                columns[n_dense], factors[n_dense] = self.values + self.starts[j], left.values[at]
+                columns[n_dense], factors[n_dense] = self.values + self.starts[j], value
                 n_dense += 1
                 if n_dense == FUSED:
                     add_dense_columns(FUSED, columns, factors, self.count, out)
@@ -144,7 +151,7 @@ cdef class SparsePanels(Panels):
         for i in range(self.count):
             out[i] = size + sizes[i] - 2 * out[i]
             doubtful += not out[i] >= 1e-4 * (size + sizes[i])
-        for i in range(self.count if doubtful else 0):
+        for i in range(self.count if doubtful and self.term != Term.MISMATCH else 0):
             if not out[i] >= 1e-4 * (size + sizes[i]):
                 out[i] = merged_gaps(left, row, self.right, self.members[i],
                                      self.term == Term.SQUARED_GAP)
