@@ -33,23 +33,33 @@ class Subset:
     ) -> None:
         self._left, self._ids, self.rough = left, ids, rough
         self._columns, self._block = new_panels(), new_panels()
-        self._moved = np.zeros(0 if rough is None else left.shape[0])
+        # The sizes of the factors in each row's rough sums, and those that are yet to be entered.
+        self._moved = np.zeros(0 if rough is None else len(ids))
+        self._pending = np.zeros(1)
+        self._pending_rows: Array | slice = slice(0)
 
     def rows(self, among: Array | slice, against: Array | slice, exact: bool = False) -> KernelRows:
         """Return the kernel of rows `among` against rows `against`, valid until the next call."""
-        among, against = self._ids[among], self._ids[against]
+        rows, columns = self._ids[among], self._ids[against]
         if exact or self.rough is None:
-            return FreshRows(self._left, among, self._columns.hold(against), self._block)
-        return RoughlyFreshRows(self._left, among, self._block, self.rough, against, self._moved)
+            return FreshRows(self._left, rows, self._columns.hold(columns), self._block)
+        self._enter_pending()
+        self._pending_rows = against
+        return RoughlyFreshRows(self._left, rows, self._block, self.rough, columns, self._pending)
+
+    def _enter_pending(self) -> None:
+        self._moved[self._pending_rows] += self._pending
+        self._pending[0] = 0
 
     def error_bounds(self) -> Floats:
         """Return how far all the rough sums so far can have led each row's slope astray."""
         assert self.rough is not None
-        return self.rough.errors[self._ids] * self._moved[self._ids]
+        self._enter_pending()
+        return self.rough.errors[self._ids] * self._moved
 
     def forget_errors(self) -> None:
         """Note that every slope is about to be worked out afresh."""
-        self._moved[:] = 0
+        self._moved[:] = self._pending[0] = 0
 
 
 class KernelSource:

@@ -171,8 +171,8 @@ cdef class FreshRows(KernelRows):
 
 
 cdef class RoughlyFreshRows(FreshRows):
-    """Updates the slopes of rows `against` in float32. Each one's entry in `moved` totals the sizes
-    of the factors that went into it."""
+    """Updates the slopes of rows `against` in float32. moved[0] totals the sizes of the factors
+    that went into them."""
 
     cdef RoughRows rough
     cdef float* panels
@@ -180,7 +180,6 @@ cdef class RoughlyFreshRows(FreshRows):
     cdef double scale
     cdef Py_ssize_t n_columns
     cdef bint summing
-    cdef const int32_t[::1] against
     cdef double[::1] moved
 
     def __init__(self, left, ids, Panels block, RoughRows rough, const int32_t[::1] against,
@@ -188,7 +187,6 @@ cdef class RoughlyFreshRows(FreshRows):
         cdef Py_ssize_t p
         super().__init__(left, ids, block, block)
         self.rough, self.n_columns, self.moved = rough, against.shape[0], moved
-        self.against = against
         self.panels = <float*>allocate(round_up(self.n_columns, WIDE) * rough.d, sizeof(float))
         with nogil:
             for p in range(pieces(self.n_columns, WIDE)):
@@ -208,6 +206,7 @@ cdef class RoughlyFreshRows(FreshRows):
             self.scale += fabs(factors[i])
         for i in range(count):
             self.shares[i] = factors[i] / self.scale
+        self.moved[0] += self.scale
         self.columns_per_chunk = round_up(pieces(CHUNK_WORK, count * (self.rough.d + 8)), WIDE)
         try:
             return self.run(pieces(self.n_columns, self.columns_per_chunk))
@@ -217,14 +216,10 @@ cdef class RoughlyFreshRows(FreshRows):
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef float work[WIDE]
         cdef double sums[WIDE]
-        cdef Py_ssize_t start = index * self.columns_per_chunk, i
+        cdef Py_ssize_t start = index * self.columns_per_chunk
         cdef Py_ssize_t stop = min(start + self.columns_per_chunk, self.n_columns)
         if not self.summing:
             return FreshRows.chunk(self, index, worker)
-        cdef const int32_t* against = &self.against[0]
-        cdef double* moved = &self.moved[0]
-        for i in range(start, stop):
-            moved[against[i]] += self.scale
         while start < stop:
             memset(sums, 0, sizeof(sums))
             self.rough.add_sums(self.picked, 0, self.count, self.shares, 1,

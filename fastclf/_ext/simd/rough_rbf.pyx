@@ -17,7 +17,7 @@ from .vectors cimport (
 
 cdef enum:
     HEIGHT = 6
-    RUN = 18  # terms added in float32 before their sum moves to float64
+    RUN = 4  # tiles whose sums are added in float32 before they move to float64
 
 
 cdef class RoughRows:
@@ -26,7 +26,7 @@ cdef class RoughRows:
     A sum for row x is off by at most errors[x] times the sum of its factors' sizes. Rounding the
     rows moves r = |x - y| by u * (2 |x| + r), where u = 2**-24; adding up the squares costs r**2
     another (d + 2) u of itself; the kernel's slopes in r and in log r**2 are under 0.72 and 0.37;
-    and the exponential, the factor and the run of additions cost (RUN + 7) u more.
+    and the exponential, the factor and the additions cost (HEIGHT + RUN + 6) u more.
     """
 
     def __init__(self, matrix, const double[::1] centre, double gamma):
@@ -46,7 +46,7 @@ cdef class RoughRows:
                     scaled[j] = min(max((x[j] - centre[j]) * scale, -1e15), 1e15)
                     out[j] = <float>scaled[j]
                 errors[i] = (
-                    1.5 * sqrt(dot(scaled, scaled, X.d)) + 0.37 * (X.d + 4) + RUN + 7
+                    1.5 * sqrt(dot(scaled, scaled, X.d)) + 0.37 * (X.d + 4) + HEIGHT + RUN + 6
                 ) / (1 << 24)
 
     cdef void pack(
@@ -73,11 +73,11 @@ cdef class RoughRows:
         cdef const float* rows = &self.rows[0, 0]
         cdef Py_ssize_t at = 0, stop, i, place, size
         while at < count:
-            stop = min(at + RUN, count)
+            size = HEIGHT if at + HEIGHT <= count else 1
+            stop = at + min((count - at) // HEIGHT, <Py_ssize_t>RUN) * HEIGHT if size > 1 else count
             for i in range(n_sums * TILE_VECTORS):
                 (<vfloat*>work)[i] = splat_float(0)
             while at < stop:
-                size = HEIGHT if at + HEIGHT <= stop else 1
                 for i in range(HEIGHT):
                     place = start + at + i * (size == HEIGHT)
                     row[i] = rows + (chosen[place] if chosen else place) * self.d
@@ -112,8 +112,8 @@ cdef inline void add_tile(
             tile[i * TILE_VECTORS + v] = vexp2_float(tile[i * TILE_VECTORS + v])
     for j in range(n_sums):
         for v in range(TILE_VECTORS):
-            total = sums[j * TILE_VECTORS + v]
-            for i in range(height):
+            total = splat_float(factors[j]) * tile[v]
+            for i in range(1, height):
                 total = multiply_add_float(splat_float(factors[i * n_sums + j]),
                                            tile[i * TILE_VECTORS + v], total)
-            sums[j * TILE_VECTORS + v] = total
+            sums[j * TILE_VECTORS + v] = sums[j * TILE_VECTORS + v] + total

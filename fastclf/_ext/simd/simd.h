@@ -100,16 +100,19 @@ INLINE vfloat add_to_exponent_float(vfloat a, vfloat low_bits) {
     return (vfloat)((vuint)a + ((vuint)low_bits << 23));
 }
 INLINE vdouble absolute(vdouble a) { return (vdouble)((vlong)a & INT64_MAX); }
+#if defined(__AVX2__) && !defined(__AVX512F__)  /* where GCC would convert two at a time */
+INLINE vdouble load_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+INLINE vdouble load_ints(const int32_t *p) {
+    return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p));
+}
+#else
 INLINE vdouble load_floats(const float *p) {
     return __builtin_convertvector(*(const half_vfloat *)p, vdouble);
 }
 INLINE vdouble load_ints(const int32_t *p) {
-#if defined(__AVX2__) && !defined(__AVX512F__)  /* where GCC would convert two at a time */
-    return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p));
-#else
     return __builtin_convertvector(*(const half_vint *)p, vdouble);
-#endif
 }
+#endif
 INLINE vdouble zip_low(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_LOW); }
 INLINE vdouble zip_high(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_HIGH); }
 
