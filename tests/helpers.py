@@ -26,3 +26,9 @@ def sparse_counts(seed, n=200, d=400, classes=3, density=0.03):
     y = rng.permutation(np.arange(n) % classes)
     chance = density * (0.5 + (np.arange(d) % classes == y[:, None]))
     return (rng.random((n, d)) < chance) * rng.integers(1, 5, (n, d)).astype(float), y
+
+
+def start_and_end_times(gap):
+    rng = np.random.default_rng(0)
+    start, (signal, other, noise) = 1.7e9 + 3e7 * rng.random(2000), rng.normal(size=(3, 2000))
+    return np.column_stack([start, start + gap * signal, other]), 2 * signal + other > noise

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import clusters, sparse_counts
+from helpers import clusters, sparse_counts, start_and_end_times
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn import svm as reference
@@ -67,12 +67,6 @@ def test_unscaled_columns_reach_the_optimum(params, n):
 def test_hinge_with_l1_is_refused():
     with pytest.raises(ValueError, match="not supported"):
         LinearSVC(penalty="l1", loss="hinge").fit(*clusters(2))
-
-
-def start_and_end_times(gap):
-    rng = np.random.default_rng(0)
-    start, (signal, other, noise) = 1.7e9 + 3e7 * rng.random(2000), rng.normal(size=(3, 2000))
-    return np.column_stack([start, start + gap * signal, other]), 2 * signal + other > noise
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

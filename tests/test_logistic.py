@@ -2,17 +2,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from helpers import around, clusters, seeds, sparse_counts
+from helpers import around, clusters, seeds, sparse_counts, start_and_end_times
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special
 from sklearn import linear_model as reference
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from fastclf._ext.simd.losses import sample_rows
+from fastclf._linear.data_term import logistic_term, make_design
 from fastclf.linear_model import LogisticRegression, OrdinalLogisticRegression
 
 
@@ -269,14 +271,18 @@ def test_alpha_is_the_inverse_of_c(alpha, C):
         LogisticRegression(alpha=alpha, C=C).fit(X, y)
 
 
-@pytest.mark.parametrize("kind", ["plain", "separable", "unscaled", "outlier"])
-@pytest.mark.parametrize(("n", "d", "classes"), [(1500, 60, 12), (300, 900, 2)])
+@pytest.mark.parametrize("kind", ["plain", "separable", "unscaled", "outlier", "huge", "float32"])
+@pytest.mark.parametrize(("n", "d", "classes"), [(1500, 60, 12), (900, 131, 7), (300, 900, 2)])
 def test_a_head_start_ends_where_newtons_method_alone_does(kind, n, d, classes, monkeypatch):
     X, y = clusters(0, n, d, classes, gap=9 if kind == "separable" else 1.5)
     if kind == "unscaled":
         X = X * np.geomspace(1e-2, 1e2, d) + 1e6
     elif kind == "outlier":
         X[0, 0] = 1e9
+    elif kind == "huge":
+        X[:, :3] *= 1e40
+    elif kind == "float32":
+        X = np.asfortranarray(X, np.float32)
 
     def fit():
         model = LogisticRegression(max_iter=300).fit(X, y)
@@ -287,3 +293,41 @@ def test_a_head_start_ends_where_newtons_method_alone_does(kind, n, d, classes, 
     alone, steps = fit()
     assert with_start == pytest.approx(alone, rel=1e-7)
     assert fewer < steps or kind == "outlier"
+
+
+def optimum_in_the_rows_span(X, y, model):
+    """The optimum has no part outside the rows' span, where an orthogonal basis is well posed."""
+    left, sizes, _ = np.linalg.svd(X - np.median(X, axis=0), full_matrices=False)
+    reduced = left * sizes
+    return objective(clone(model).set_params(tol=1e-7).fit(reduced, y), reduced, y)
+
+
+@pytest.mark.parametrize(("n", "d", "classes"), [(400, 900, 2), (500, 700, 3), (50, 4000, 2)])
+def test_wide_collinear_rows_reach_the_optimum(n, d, classes):
+    X, y = clusters(1, n, d, classes, gap=1.5)
+    X = 100 * X[:, :20] @ np.random.default_rng(0).normal(size=(20, d)) + X / 100
+    model = LogisticRegression().fit(X, y)
+    assert objective(model, X, y) == pytest.approx(optimum_in_the_rows_span(X, y, model), rel=1e-6)
+
+
+@pytest.mark.parametrize("params", [{"fit_intercept": False}, {"solver": "liblinear"}])
+def test_uncentred_timestamps_give_the_model_of_their_sum_and_difference(params):
+    X, y = start_and_end_times(0.1)
+    turned = np.column_stack([(X[:, 0] + X[:, 1]) / 2**0.5, (X[:, 0] - X[:, 1]) / 2**0.5, X[:, 2]])
+    expected = LogisticRegression(**params).fit(turned, y).decision_function(turned)
+    model = LogisticRegression(**params, warm_start=True).fit(X, y)
+    assert_allclose(model.decision_function(X), expected, atol=1e-2)
+    assert model.fit(X, y).n_iter_[0] <= 2
+
+
+@given(seeds, around(4, 32, 250), around(2, 16, 130), st.integers(2, 14))
+def test_a_float32_pass_is_close_to_the_formula(seed, n, d, classes):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(5, size=(n, d)), rng.integers(classes, size=n, dtype=np.int32)
+    design = make_design(X, 1.0, True)
+    term = logistic_term(design.rounded(), y, None, classes)
+    theta = rng.normal(size=(d + 1, term.n_scores)) / d
+    value, gradient = term.evaluate(theta, np.zeros(d + 1))
+    loss, slope, pull = loss_and_gradient(theta[:-1].T, theta[-1], X - design.centre, y, np.ones(n))
+    assert value == pytest.approx(loss, rel=1e-5)
+    assert_allclose(gradient, np.vstack([slope.T, pull]), atol=1e-5 * n)

@@ -1,6 +1,7 @@
 """The part of a linear model's objective that reads the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .._ext.simd.design import Design
 from .._ext.simd.losses import Given, Logistic, Loss, Softmax, sample_rows
 from .._typing import Codes, Floats, Matrix
 from .._validation import typical_row
+from .rough import rough_gram, survives_rounding
 
 #: Maps a step length to the value there and the slope along the step.
 Line = Callable[[float], tuple[float, float]]
@@ -57,8 +59,23 @@ class DataTerm:
         self.n_rows, self.entries_per_row = design.n, design.entries_per_row
         self.n_scores, self.intercept = loss.n_scores, design.intercept
 
+    @contextmanager
+    def roughly(self) -> Iterator[None]:
+        """Work in float32 for a while, if that is faster and loses little."""
+        exact = self.design
+        if 1e-9 < self.loss.heaviest() < 1e9 and survives_rounding(exact):
+            self.design = exact.rounded()
+        try:
+            yield
+        finally:
+            self.design = exact
+
     def evaluate(self, theta: Floats, ridge: Floats) -> tuple[float, Floats]:
-        return self.design.gradient(self.loss, theta, ridge)
+        value, gradient = self.design.gradient(self.loss, theta, ridge)
+        if self.design.floats is not None and self.n_scores > 1:
+            # What all classes share is rounding, and no later step would undo it.
+            gradient -= np.einsum("jk->j", gradient)[:, None] / self.n_scores
+        return value, gradient
 
     def hessian_times(self, vector: Floats, ridge: Floats) -> Floats:
         return self.design.gradient(self.loss.hessian(), vector, ridge)[1]
@@ -83,6 +100,9 @@ class DataTerm:
     def _gram(
         self, most_rows: int, importance: Floats, weights: Floats, shares: Floats | None
     ) -> tuple[Floats, bool]:
+        if self.design.floats is not None and shares is None:
+            rows, factors, _ = sample_rows(importance, most_rows)
+            return rough_gram(self.design.floats, rows, weights[rows] * factors), False
         if self.n_rows > min(most_rows, 1000):
             rows, factors, complete = sample_rows(importance, most_rows)
             if len(rows) < self.n_rows or not complete:

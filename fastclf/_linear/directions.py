@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._ext.simd.curvature import Cholesky
+from .._ext.simd.cholesky import Cholesky
 from .._ext.simd.long_vectors import inner, plus, scale_rows
 from .._parallel import parallel_map, serial_blas
 from .._typing import Floats
@@ -23,6 +23,8 @@ _CALL_COST = 300_000
 _SAMPLING_COST = 20
 #: With this many rows for each parameter, a sampled Hessian is good to a few per cent.
 _ROWS_TO_TRUST = 250
+#: Blocks leave out so much that more rows than this for each parameter would not improve them.
+_ROWS_FOR_BLOCK = 30
 #: An approximation that costs no more passes than this is renewed at every step.
 _CHEAP = 6
 _MOST_CG_STEPS = 250
@@ -44,7 +46,7 @@ class Directions:
     """
 
     def __init__(self, data: DataTerm, ridge: Floats) -> None:
-        self._data, self._ridge = data, ridge
+        self._data, self.ridge = data, ridge
         self._pass_cost = _CALL_COST + data.n_rows * self._row_cost()
         self._budget = 40.0  # passes that one approximation may cost
         self._boost = 1
@@ -53,19 +55,20 @@ class Directions:
         self._plan()
 
     def _row_cost(self) -> int:
-        size, classes = len(self._ridge), self._data.n_scores
+        size, classes = len(self.ridge), self._data.n_scores
         sparse = self._data.entries_per_row < size - 1
         return (self._data.entries_per_row + 8) * (2 * classes + 12) * (3 if sparse else 1)
 
     def _plan(self) -> None:
         """Choose the best approximation within the budget, and how many rows it reads."""
-        size, classes, n = len(self._ridge), self._data.n_scores, self._data.n_rows
+        size, classes, n = len(self.ridge), self._data.n_scores, self._data.n_rows
         forms = [("full", classes, 1), ("blocks", 1, classes), ("pooled", 1, 1)]
         for self._form, k, count in forms if classes > 1 else forms[:1]:
             per_row = max(k * (k - 1) / 2, 1) * (size + 4) ** 2 / 2
             rows = max(3 * self._pass_cost / per_row / count, (4 if count == 1 else 2) * size * k)
             rows *= self._boost
-            self._rows = int(min(rows, _ROWS_TO_TRUST * 2 * size * k * self._boost, n))
+            ample = (_ROWS_FOR_BLOCK if count > 1 else 2 * _ROWS_TO_TRUST) * size * k
+            self._rows = int(min(rows, ample * self._boost, n))
             if self._rows > n / 2:
                 self._rows = n
             self.renewal_cost = (
@@ -74,18 +77,24 @@ class Directions:
                 / self._pass_cost
             )
             if count * (size * k) ** 2 <= LARGEST_FACTOR**2 and self.renewal_cost <= self._budget:
+                self.is_crude = self._form != "full"
                 return
-        self._form, self.renewal_cost = "diagonal", 2
+        self._form, self.renewal_cost, self.is_crude = "diagonal", 2, True
 
     @property
     def is_dear(self) -> bool:
         """Whether a step takes many passes over the data."""
         return self._form != "full" or self.renewal_cost > _CHEAP
 
-    def renew(self) -> Solve:
-        """Return a fresh approximation's solver, which later steps start with too."""
+    def renew(self, passes: int) -> Solve:
+        """Return a fresh approximation's solver, after that many passes with the last one."""
+        self._review(passes)
         self._solve, self._spent = self._approximate()[0], 0
         return self._solve
+
+    def start_with(self, solve: Solve) -> None:
+        """Precondition the next step with this."""
+        self._solve = solve
 
     def disappointed(self) -> None:
         """Note that a step fell short of what its approximation promised."""
@@ -95,20 +104,24 @@ class Directions:
 
     def newton_step(self, gradient: Floats, accuracy: float) -> Floats:
         """Return the step to subtract. `accuracy` bounds the share of the decrease forgone."""
-        if self._solve is None or self.renewal_cost <= _CHEAP or self._spent >= self.renewal_cost:
+        worn = self._spent >= (1 if self.renewal_cost <= _CHEAP else self.renewal_cost)
+        if self._solve is None or worn:
             self._solve, trusted = self._approximate()
             self._spent = 0
             if trusted and accuracy > REFINED:
                 self._spent = int(self.renewal_cost) + 1
                 return self._solve(gradient)
-        hessian_times = partial(self._data.hessian_times, ridge=self._ridge)
+        hessian_times = partial(self._data.hessian_times, ridge=self.ridge)
         step, products = conjugate_gradients(hessian_times, self._solve, gradient, accuracy)
         self._spent += products
-        if products > self._budget:  # so a better approximation would pay
+        self._review(products)
+        return step
+
+    def _review(self, passes: int) -> None:
+        if passes > self._budget:  # so a better approximation would pay
             self._budget, self._boost = 4 * self._budget, 2 * self._boost
             self._solve = None
             self._plan()
-        return step
 
     def _approximate(self) -> tuple[Solve, bool]:
         if self._form == "diagonal":
@@ -116,15 +129,15 @@ class Directions:
         if self._form == "blocks":
             return self._blocks(), False
         if self._form == "pooled":
-            return factorise(self._data.hessian_block(self._rows, None), self._ridge).solve, False
+            return factorise(self._data.hessian_block(self._rows, None), self.ridge).solve, False
         matrix, exact = self._data.hessian(self._rows)
         ample = self._rows >= _ROWS_TO_TRUST * len(matrix)
-        return factorise(matrix, self._ridge, gauge=True).solve, exact or ample
+        return factorise(matrix, self.ridge, gauge=True).solve, exact or ample
 
     def _blocks(self) -> Solve:
         with serial_blas:
             factors = parallel_map(
-                lambda k: Cholesky(self._data.hessian_block(self._rows, k), self._ridge),
+                lambda k: Cholesky(self._data.hessian_block(self._rows, k), self.ridge).rounded(),
                 range(self._data.n_scores),
             )
 
@@ -141,8 +154,8 @@ class Directions:
         # Keeping that one outer product stops a column's offset from spoiling its scaling.
         total, sums, squares = self._data.column_moments()
         total = max(total, 1e-290)
-        mean, constant, last = sums / total, self._data.intercept, self._ridge[-1]
-        spread = np.maximum(squares - mean * sums, 1e-14 * squares) + self._ridge[:-1]
+        mean, constant, last = sums / total, self._data.intercept, self.ridge[-1]
+        spread = np.maximum(squares - mean * sums, 1e-14 * squares) + self.ridge[:-1]
         inverse = 1 / np.where(spread > 1e-290, spread, 1)
         leverage = mean * inverse
         scale = last * (1 / total + inner(mean, leverage)) + constant**2

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Literal, Protocol
 
+import numpy as np
+
 from .._ext.simd.long_vectors import inner, plus
 from .._typing import Floats
 from .data_term import Line
@@ -24,6 +26,10 @@ class Solution:
 
 
 class Objective(Protocol):
+    ridge: Floats
+    #: Whether steps are preconditioned with no regard to how columns, or classes, interact.
+    is_crude: bool
+
     def evaluate(self, theta: Floats) -> tuple[float, Floats]: ...
     def line(self, theta: Floats, step: Floats) -> Line: ...
     def newton_step(self, gradient: Floats, accuracy: float) -> Floats: ...
@@ -34,11 +40,11 @@ class RidgeObjective(Directions):
     """A data term plus sum_j ridge[j] * |theta[j]|**2 / 2."""
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
-        return self._data.evaluate(theta, self._ridge)
+        return self._data.evaluate(theta, self.ridge)
 
     def line(self, theta: Floats, step: Floats) -> Line:
-        loss, weighted = self._data.line(theta, step), self._ridge[:, None] * step
-        start = inner(self._ridge[:, None] * theta, theta) / 2
+        loss, weighted = self._data.line(theta, step), self.ridge[:, None] * step
+        start = inner(self.ridge[:, None] * theta, theta) / 2
         slope, bend = inner(weighted, theta), inner(weighted, step)
 
         def along(t: float) -> tuple[float, float]:
@@ -61,12 +67,15 @@ def minimise(
 
     The test is on Newton's decrement, so it does not depend on the columns' units. An objective
     that sinks below `floor` has no minimum. Raises FloatingPointError if it is not finite.
-    If another method has `approached` the optimum, even a small first step is checked.
+
+    The decrement can miss a flat direction: after a crude solve, where another method has
+    `approached` the optimum, or where the gradient falls slowly, as it does beside a far-out row.
+    Then the gradient after the last step has to bear the test out.
     """
     value, gradient = objective.evaluate(theta)
     if not isfinite(value):
         raise FloatingPointError("The objective is not finite.")
-    accuracy, creeping = 0.1, int(approached)
+    accuracy, creeping, last_gradient = 0.1, 0, gradient
     endless: Outcome = "unbounded" if floor else "stalled"  # only an unpenalised fit has a floor
     for n_iter in range(1, max_iter + 1):
         advance(1)
@@ -77,7 +86,12 @@ def minimise(
         # In the exponential tail of one far-out row, steps promise little and still matter: each
         # leaves 1/e of its slope. That ends when the row stops counting, or never.
         small = decrement <= max(tol * tol, 1e-22) * size
-        if (small and not creeping) or decrement <= 1e-22 * size:
+        wary = (small and decrement > 1e-18 * size) and (
+            approached
+            or objective.is_crude
+            or 30 * inner(gradient, gradient) > inner(last_gradient, last_gradient)
+        )
+        if (small and not creeping and not wary) or decrement <= 1e-22 * size:
             outcome: Outcome = endless if creeping > 8 else "optimal"
             return Solution(plus(theta, -1, step), n_iter, outcome)
 
@@ -95,9 +109,9 @@ def minimise(
             new_value, new_gradient = objective.evaluate(moved)
             if not new_value <= value + ROUNDING * size or not length:
                 return Solution(theta, n_iter, "optimal" if decrement < 1e-9 * size else "stalled")
-        theta, value, gradient = moved, new_value, new_gradient
+        theta, value, gradient, last_gradient = moved, new_value, new_gradient, gradient
         creeping = creeping + 1 if slope_left > 0.3 else 0
-        if small and n_iter == 1 and not creeping:
+        if wary and not creeping and _most_to_gain(gradient, objective) <= 100 * tol * tol * size:
             return Solution(theta, n_iter, "optimal")
         if small and creeping:
             objective.disappointed()
@@ -106,9 +120,20 @@ def minimise(
         # Ask for more as the optimum nears, but not for more than the tolerance can use.
         distance = decrement / size * accuracy
         accuracy = min(0.1, max(distance**0.5, 0.1 * tol * tol / distance, 1e-4))
+        if wary:
+            accuracy = 1e-3
         if creeping > 2:  # perhaps along a direction too flat for the Hessian's factor to resolve
             accuracy = REFINED
     return Solution(theta, max_iter, endless if creeping > 30 else "out of iterations")
+
+
+def _most_to_gain(gradient: Floats, objective: Objective) -> float:
+    """Return how far the coefficients could lower the objective, were the loss flat."""
+    ridge = objective.ridge
+    if not ridge[0]:
+        return np.inf
+    with np.errstate(over="ignore"):
+        return (gradient.T**2 / np.where(ridge > 0, ridge, np.inf)).sum() / 2
 
 
 def line_minimum(line: Line, value: float, slope: float) -> float:

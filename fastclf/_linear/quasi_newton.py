@@ -12,8 +12,10 @@ from .._typing import Floats
 from .newton import RidgeObjective
 
 _MEMORY = 20
-_MOST_STEPS = 200
+_MOST_STEPS = 1000
 _PATIENCE = 5
+#: Relative changes in the objective below this may be float32 rounding.
+_NOISE = 1e-5
 
 
 class Secant(NamedTuple):
@@ -38,27 +40,32 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
     """Return a point that is no worse than theta, and usually within tol**2 of the optimum."""
     value, gradient = objective.evaluate(theta)
     secants: deque[Secant] = deque(maxlen=_MEMORY)
-    values, renewal = [value], 0.0
+    gains, renewed_at, renewal = [], 0, 0.0
     for n_steps in range(_MOST_STEPS if value < float("inf") else 0):
         if n_steps >= renewal:  # soon at first, when the Hessian changes most
-            solve = objective.renew()
+            solve, renewed_at = objective.renew(n_steps - renewed_at), n_steps
             renewal = n_steps + max(objective.renewal_cost * 0.6, 8) + 0.7 * n_steps
             renewed = (old._replace(scaled_change=solve(old.change)) for old in secants)
             secants = deque(filter(Secant.bends_upward, renewed), _MEMORY)
             scaled = solve(gradient)
         step = _direction(gradient, scaled, secants)
-        found = _backtrack(objective, theta, step, value, inner(gradient, step))
+        promise = inner(gradient, step)
+        if promise < 0.02 * tol * tol * value:
+            break
+        found = _backtrack(objective, theta, step, value, promise)
         if found is None:
             break
-        moved, value, new_gradient = found
+        moved, value, new_gradient, gain = found
         step, change = plus(moved, -1, theta), plus(new_gradient, -1, gradient)
         theta, gradient, old_scaled, scaled = moved, new_gradient, scaled, solve(new_gradient)
         secant = Secant(step, change, plus(scaled, -1, old_scaled), inner(step, change))
         if secant.bends_upward():
             secants.append(secant)
-        values.append(value)
-        if n_steps >= _PATIENCE and values[-1 - _PATIENCE] - value < 2 * tol * tol * value:
+        gains.append(gain)
+        if n_steps >= _PATIENCE and sum(gains[-_PATIENCE:]) < 2 * tol * tol * value:
             break
+    if secants:  # they know the directions in which the approximation is worst
+        objective.start_with(lambda residual: _direction(residual, solve(residual), secants))
     return theta
 
 
@@ -78,14 +85,16 @@ def _direction(gradient: Floats, scaled: Floats, secants: deque[Secant]) -> Floa
 
 def _backtrack(
     objective: RidgeObjective, theta: Floats, step: Floats, value: float, promise: float
-) -> tuple[Floats, float, Floats] | None:
-    """Return a lower point along -step with its value and gradient, unless it is hard to find."""
+) -> tuple[Floats, float, Floats, float] | None:
+    """Return a lower point along -step, its value and gradient, and the gain, if one is at hand."""
     length = 1.0
     for _ in range(6 if promise > 0 else 0):
         moved = plus(theta, -length, step)
         new_value, gradient = objective.evaluate(moved)
-        excess = new_value - value + length * promise
-        if excess < 0.9999 * length * promise:
-            return moved, new_value, gradient
-        length *= max(0.1, length * promise / (2 * excess))  # a parabola's lowest point
+        gain = value - new_value
+        if abs(gain) < _NOISE * value:  # the slopes measure so small a change better
+            gain = length * (promise + inner(gradient, step)) / 2
+        if gain > 1e-4 * length * promise:
+            return moved, new_value, gradient, gain
+        length *= max(0.1, length * promise / (length * promise - gain) / 2)  # a parabola's lowest
     return None

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Matrix
-from .._validation import as_float64
+from .._validation import as_float64, check_matrix
 
 _SAMPLE = 256
 _LARGE = 1e4
@@ -33,3 +33,7 @@ def parting_rotation(X: Matrix) -> sparse.csr_array | None:
     rotation = sparse.eye_array(X.shape[1], format="lil")
     rotation[np.ix_(columns, columns)] = np.linalg.svd(block, full_matrices=False).Vh.T
     return rotation.tocsr()
+
+
+def rotated(X: Matrix, rotation: sparse.csr_array | None) -> Matrix:
+    return X if rotation is None else check_matrix(X @ rotation, "later")

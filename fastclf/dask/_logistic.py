@@ -1,6 +1,7 @@
 """L2 logistic regression on blocks: the local solver, with each pass summed over the workers."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from operator import add
 from typing import Any
 
@@ -83,6 +84,10 @@ class SummedTerm:
         shared = [dask.delayed(v, traverse=False) for v in (self._setting, self._theta, ask)]
         answers = [dask.delayed(_on_block)(part, *shared) for part in self._parts]
         return aligned(combine(answers, lambda first, second: tuple(map(add, first, second))))
+
+    def roughly(self) -> nullcontext[None]:
+        """Blocks keep nothing between calls, so a float32 copy would not pay."""
+        return nullcontext()
 
     def evaluate(self, theta: Floats, ridge: Floats) -> tuple[float, Floats]:
         self._theta = theta

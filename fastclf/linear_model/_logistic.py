@@ -21,6 +21,7 @@ from .._linear.model import (
 from .._linear.newton import RidgeObjective, Solution, minimise
 from .._linear.proximal import minimise_l1
 from .._linear.quasi_newton import approach, suits
+from .._linear.rotation import parting_rotation, rotated
 from .._parallel import progress_bar
 from .._params import (
     BOOLEAN,
@@ -198,11 +199,15 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             labels, lightest = among_live(labels, live), weights[weights > 0].min()
         if live.sum() < 2:
             check_finite(self, X)
-        design = make_design(X, penalty.intercept, penalty.centred)
-        data = logistic_term(design, labels, weights, max(int(live.sum()), 2))
+        has_l1 = penalty.lasso is not None
         with explaining_overflow(self, X):
-            start = self._start(design, labels, weights, penalty) if live.all() else None
+            rotation = None if penalty.centred or has_l1 else parting_rotation(X)
+            design = make_design(rotated(X, rotation), penalty.intercept, penalty.centred)
+            data = logistic_term(design, labels, weights, max(int(live.sum()), 2))
+            start = self._start(design, labels, weights, penalty, rotation) if live.all() else None
             solution = self._minimise(data, penalty, live, start, lightest)
+        if rotation is not None:
+            solution.theta[:-1] = rotation @ solution.theta[:-1]
         self._adopt(solution, design.centre, penalty, live)
         return self
 
@@ -286,11 +291,18 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         return penalty.lasso is None and not penalty.absent and self.max_iter > 10
 
     def _start(
-        self, design: Design, labels: Codes, weights: Floats | None, penalty: Penalty
+        self,
+        design: Design,
+        labels: Codes,
+        weights: Floats | None,
+        penalty: Penalty,
+        rotation: sparse.csr_array | None,
     ) -> Floats:
         theta = np.zeros((design.d + 1, len(self.classes_) if len(self.classes_) > 2 else 1))
         if self.warm_start and hasattr(self, "coef_"):
             self._resume(theta, design)
+            if rotation is not None:
+                theta[:-1] = rotation.T @ theta[:-1]
         elif self._allows_head_start(penalty):
             theta = _pilot_fit(design, labels, weights, penalty.ridge, theta)
         return theta
@@ -312,7 +324,8 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             objective, n_entries = RidgeObjective(data, ridge), data.n_rows * data.entries_per_row
             early = self._allows_head_start(penalty) and suits(objective, theta.size, n_entries)
             if early:
-                theta = approach(objective, theta, self.tol)
+                with data.roughly():
+                    theta = approach(objective, theta, self.tol)
             return minimise(objective, theta, *limits, floor, advance, early)
 
     def _resume(self, theta: Floats, design: Design) -> None:

@@ -28,7 +28,8 @@ class OrdinalObjective:
     def __init__(self, design: Design, labels: Array, weights: Floats, ridge: float) -> None:
         self._design, self._labels, self._weights = design, labels, weights
         self._totals = np.bincount(labels, weights)
-        self._ridge = np.repeat([ridge, 0.0], [design.d, len(self._totals) - 1])
+        self.ridge = np.repeat([ridge, 0.0], [design.d, len(self._totals) - 1])
+        self.is_crude = design.d > _LARGEST_HESSIAN or len(self._totals) * design.n > 2**26
 
     def _scores(self, theta: Floats) -> Floats:
         design = self._design
@@ -44,7 +45,7 @@ class OrdinalObjective:
         cuts[:-1] -= gaps
         return (
             np.append(-transposed_times(self._design, (upper + lower)[None])[:-1], cuts)
-            + self._ridge * theta
+            + self.ridge * theta
         )
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
@@ -59,7 +60,7 @@ class OrdinalObjective:
         self._upper = self._weights * miss_upper * (1 - miss_upper)
         self._lower = self._weights * miss_lower * (1 - miss_lower)
         self._gaps = inner_totals * (1 - room) / room**2
-        value = inner(self._ridge * theta, theta) / 2 - inner(self._weights, log_under + log_over)
+        value = inner(self.ridge * theta, theta) / 2 - inner(self._weights, log_under + log_over)
         return value - inner(inner_totals, np.log(room)), self._assemble(
             -self._weights * miss_upper, self._weights * miss_lower, -self._gaps * room, theta
         )
@@ -88,10 +89,10 @@ class OrdinalObjective:
         own += np.append(self._gaps, 0) + np.append(0, self._gaps)
         corner = np.diag(own) - np.diag(self._gaps, 1) - np.diag(self._gaps, -1)
         curvature = np.pad(self._upper + self._lower, (0, design.n_padded - design.n))
-        if d > _LARGEST_HESSIAN or size * design.n > 2**26:
-            spread = column_moments(design, curvature)[2] + self._ridge[:d]
+        if self.is_crude:
+            spread = column_moments(design, curvature)[2] + self.ridge[:d]
             spread[spread == 0] = 1
-            solve = factorise(corner, self._ridge[d:]).solve
+            solve = factorise(corner, self.ridge[d:]).solve
             return conjugate_gradients(
                 self._hessian_times,
                 lambda residual: np.append(residual[:d] / spread, solve(residual[d:])),
@@ -103,4 +104,4 @@ class OrdinalObjective:
         by_cut[self._labels, np.arange(design.n)] = self._lower
         edge = -transposed_times(design, by_cut[1:-1])[:-1]
         hessian = np.block([[gram(design, curvature)[:d, :d], edge], [edge.T, corner]])
-        return factorise(np.ascontiguousarray(hessian), self._ridge).solve(gradient)
+        return factorise(np.ascontiguousarray(hessian), self.ridge).solve(gradient)

@@ -20,7 +20,7 @@ from .._linear.model import (
 from .._linear.multipliers import minimise_hinge
 from .._linear.newton import RidgeObjective, Solution, minimise
 from .._linear.proximal import minimise_l1
-from .._linear.rotation import parting_rotation
+from .._linear.rotation import parting_rotation, rotated
 from .._parallel import parallel_map, progress_bar
 from .._params import BOOLEAN, CLASS_WEIGHT, POSITIVE, SEED, VERBOSE, one_of, whole
 from .._targets import (
@@ -31,7 +31,7 @@ from .._targets import (
     require_two_classes,
 )
 from .._typing import Codes, Floats, MatrixLike, Seed
-from .._validation import check_matrix, check_training_X, without_repeats
+from .._validation import check_training_X, without_repeats
 
 
 class LinearSVC(LinearClassifier):
@@ -156,8 +156,7 @@ class LinearSVC(LinearClassifier):
             explaining_overflow(self, X),
             progress_bar(self.verbose, "Models", n_models, "model") as advance,
         ):
-            rotated = X if rotation is None else check_matrix(X @ rotation, "later")
-            solve = self._solver(rotated, n_classes if joint else 1, advance)
+            solve = self._solver(rotated(X, rotation), n_classes if joint else 1, advance)
             if n_models == 1:
                 solutions = [solve(labels, combine_weights(weights, factors, labels))]
             else:

@@ -1,4 +1,4 @@
-"""Explicit Hessians of linear models, and their factorisation."""
+"""Explicit Hessians of linear models."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
-from scipy.linalg.cython_lapack cimport dpotrf
 
 from ..arrays cimport doubles, new_matrix
 from ..memory cimport allocate, clamp, pieces, round_up
@@ -14,7 +13,7 @@ from ..pool cimport Job, poll
 from .design cimport Design
 from .products cimport add_inner_products
 from .rows cimport Rows
-from .vectors cimport DOUBLES, add_scaled, dot
+from .vectors cimport DOUBLES, add_scaled
 
 cnp.import_array()
 
@@ -86,7 +85,7 @@ cdef void add_scaled_square(
     for j in range(size):
         for i in range(width):
             scaled[j * width + i] = panel[j * width + i] * factor[i]
-    add_inner_products(scaled, size, panel, size, width, True, table, size)
+    add_inner_products(scaled, size, panel, size, width, True, table, size, False)
 
 
 def gram(Design design, weights, shares=None, const int32_t[::1] rows=None, factors=None):
@@ -157,74 +156,3 @@ def sparse_moments(Design design, const double[::1] weights):
             rest = rest if rest > 1e-13 * total else 0
             found[0, j], found[1, j] = first + rest * x, second + rest * x * x
     return np.asarray(found)
-
-
-cdef class Cholesky:
-    """Solves with a positive semi-definite `matrix` plus ridge[j] on each of column j's entries.
-
-    Scaling to a unit diagonal makes the columns' units irrelevant. A little is then added to the
-    diagonal, so that collinear columns still give a direction of descent. Where a matrix has
-    several classes for each column and `gauge` is set, adding the same to every class is taken
-    to change nothing, and solutions have no part in that direction.
-    """
-
-    cdef cnp.ndarray storage
-    cdef double* factor
-    cdef double* scale
-    cdef int size
-
-    def __init__(self, cnp.ndarray matrix, cnp.ndarray ridge, bint gauge=False):
-        cdef int size = matrix.shape[0], info = 1
-        cdef Py_ssize_t classes = size // ridge.shape[0], a, b, first
-        cdef const double* H = doubles(matrix, <Py_ssize_t>size * size)
-        cdef const double* extra = doubles(ridge, size // classes)
-        cdef double jitter = 1e-15 * size, diagonal
-        self.size, self.storage = size, new_matrix(size + 1, size, False)
-        self.factor = <double*>self.storage.data
-        self.scale = self.factor + <Py_ssize_t>size * size
-        gauge = gauge and classes > 1
-        with nogil:
-            for a in range(size):
-                diagonal = H[a * size + a]
-                if gauge:  # one scale for a column's classes keeps the gauge direction simple
-                    diagonal, first = 0, a - a % classes
-                    for b in range(first, first + classes):
-                        diagonal += H[b * size + b] / classes
-                diagonal += extra[a // classes]
-                self.scale[a] = 1 / sqrt(diagonal) if diagonal > 1e-290 else 1
-            while info and jitter < 1e3:
-                for a in range(size):
-                    for b in range(a + 1):
-                        self.factor[a * size + b] = H[a * size + b] * self.scale[a] * self.scale[b]
-                    self.factor[a * size + a] += (
-                        extra[a // classes] * self.scale[a] * self.scale[a] + jitter
-                    )
-                    for b in range(a - a % classes, a + 1 if gauge else 0):
-                        self.factor[a * size + b] += 1.0 / classes
-                dpotrf(b"U", &size, self.factor, &size, &info)
-                jitter *= 100
-        if info:
-            raise FloatingPointError("The Hessian is not finite.")
-
-    def solve(self, cnp.ndarray right):
-        """Return the solution, for one right-hand side or for a column of each of several."""
-        cdef Py_ssize_t size = self.size, sides = cnp.PyArray_SIZE(right) // size, a, side
-        cdef const double* b = doubles(right, size * sides)
-        cdef cnp.ndarray result = cnp.PyArray_EMPTY(right.ndim, right.shape, cnp.NPY_DOUBLE, 0)
-        cdef cnp.ndarray work = new_matrix(sides, size, False)
-        cdef const double* line
-        cdef double* x
-        with nogil:
-            for a in range(size):
-                line = self.factor + a * size
-                for side in range(sides):
-                    x = <double*>work.data + side * size
-                    x[a] = (b[a * sides + side] * self.scale[a] - dot(line, x, a)) / line[a]
-            for a in range(size - 1, -1, -1):
-                line = self.factor + a * size
-                for side in range(sides):
-                    x = <double*>work.data + side * size
-                    x[a] /= line[a]
-                    add_scaled(x, -x[a], line, a)
-                    (<double*>result.data)[a * sides + side] = x[a] * self.scale[a]
-        return result

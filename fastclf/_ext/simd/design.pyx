@@ -1,29 +1,27 @@
-"""Passes over the design matrix of a linear model: [X - centre, intercept], never formed.
+"""The design matrix of a linear model: [X - centre, intercept], never formed.
 
 Parameters are (d + 1, n_scores) with the intercept last. Per-row results are (n_scores, n_padded).
-A dense pass takes each block of rows through scores, loss and gradient while it is in cache.
 """
+
+import numpy as np
 
 cimport numpy as cnp
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from ..arrays cimport doubles, new_matrix
-from ..memory cimport allocate, clamp, pieces, round_up, zeros
-from ..pool cimport Job, poll
+from ..memory cimport allocate, clamp, round_up
+from ..pool cimport Job
 from .losses cimport LONGEST_BLOCK, RowMap
-from .products cimport PANEL, STRIP, Strided, add_inner_products, add_weighted_columns
+from .passes cimport MOST_PARTS, PART_WORK, Pass, WidePass, wide_stride, write_centred
+from .products cimport Strided
 from .rows cimport Rows
 from .sparse_products cimport weigh_sparse_row
-from .vectors cimport (
-    DOUBLES, add_scaled, lane_sum, load, multiply_add, prefetch, splat, store, vdouble,
-)
+from .vectors cimport add_scaled, dot
 
 cnp.import_array()
 
 cdef enum:
-    PART_WORK = 1 << 16
-    MOST_PARTS = 32
     WIDE_FROM = 128
 
 
@@ -42,6 +40,23 @@ cdef class Design:
         if self.transposed is None:
             self.transposed = Rows(self.matrix.tocsc().T)
         return self.transposed
+
+    def rounded(self):
+        """Return the same design with a float32 copy of its rows, which its passes then read.
+
+        Returns self if products could overflow.
+        """
+        cdef Design rough = Design(self.matrix, self.centre, self.intercept)
+        cdef Rounding job = Rounding()
+        cdef Py_ssize_t room = 2 * wide_stride(self.d, True)
+        cdef cnp.ndarray storage = np.empty(self.n * room + 16, np.float32)
+        cdef Py_ssize_t skipped = -<size_t>storage.data % 64 // 4  # to start on a cache line
+        job.design, job.n_parts = self, clamp(self.n * room // PART_WORK, 1, MOST_PARTS)
+        job.out = floats = storage[skipped:skipped + self.n * room].reshape(self.n, room)
+        with nogil:
+            job.run(job.n_parts)
+        rough.floats, rough.pairs = floats[:, :self.d + 1], <const double*>&job.out[0, 0]
+        return self if job.overflowed else rough
 
     def scores(self, theta):
         """Return the design matrix times theta."""
@@ -85,211 +100,42 @@ cdef class Design:
         return value, gradient
 
     cdef Job start(self, cnp.ndarray theta):
-        cdef Pass job = Pass.__new__(Pass)
-        cdef Py_ssize_t j, classes = theta.shape[1]
-        job.design, job.X, job.classes = self, self.X, classes
-        job.theta = doubles(theta, (self.d + 1) * classes)
-        cdef bint row_major = not self.X.sparse and self.X.column_step == self.X.item_size
-        job.by_rows = classes == 1 and self.d >= 3 * DOUBLES and row_major
-        if job.by_rows:
-            job.width = DOUBLES * (8 if self.d < 64 else 1)
-        elif classes > 1 and self.d >= WIDE_FROM and row_major:
-            job.width = 32 if self.d < 1024 else 16
-            job.lay_out_by_class()
+        cdef Pass job
+        if self.pairs or (
+            theta.shape[1] > 1 and self.d >= WIDE_FROM and not self.X.sparse
+            and self.X.column_step == self.X.item_size
+        ):
+            job = WidePass.__new__(WidePass)
+            (<WidePass>job).pairs = self.pairs
         else:
-            job.width = 64 if self.X.sparse else 128 if self.d < 256 else (
-                64 if self.d < 512 else 32
-            )
-        job.n_parts = clamp(
-            self.n * (self.entries_per_row + 16) * pieces(classes, 4) // PART_WORK, 1,
-            clamp(self.n // max(job.width, 4 * classes, 128 * (job.stride > 0)), 1, MOST_PARTS),
-        )
-        job.bias = zeros(classes)
-        add_scaled(job.bias, self.intercept, job.theta + self.d * classes, classes)
-        if self.X.sparse:  # centring would fill the rows, so it goes into the bias
-            for j in range(self.d):
-                if self.origin[j]:
-                    add_scaled(job.bias, -self.origin[j], job.theta + j * classes, classes)
+            job = Pass.__new__(Pass)
+        job.X, job.origin, job.intercept = self.X, self.origin, self.intercept
+        job.classes, job.n_padded = theta.shape[1], self.n_padded
+        job.theta = doubles(theta, (self.d + 1) * job.classes)
+        job.plan()
         return job
 
 
-cdef class Pass(Job):
+cdef class Rounding(Job):
     cdef Design design
-    cdef Rows X
-    cdef RowMap loss
-    cdef const double* theta
-    cdef double* bias
-    cdef double* planes  # where scores go, if that is all the pass does
-    cdef double* work  # dense: a gradient for each part; sparse: the derivatives for each row
-    cdef Py_ssize_t classes, width, n_parts
-    cdef bint by_rows
-    cdef double values[MOST_PARTS]
-
-    # On wide rows with several classes, vectors run along the rows, which then need no transposing.
-    # Each row, and each class's weights and gradient, is padded to `stride`.
-    cdef Py_ssize_t stride
-    cdef double* by_class
-
-    def __dealloc__(self):
-        free(self.bias)
-        free(self.by_class)
-
-    cdef int lay_out_by_class(self) except -1:
-        cdef Py_ssize_t j, k
-        self.stride = (pieces(self.X.d + 1, PANEL) | 1) * PANEL  # odd, to spread the cache sets
-        self.by_class = zeros(self.classes * self.stride)
-        for j in range(self.X.d):
-            for k in range(self.classes):
-                self.by_class[k * self.stride + j] = self.theta[j * self.classes + k]
-        return 0
+    cdef float[:, ::1] out
+    cdef Py_ssize_t n_parts
+    cdef bint overflowed
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t width = self.width, n_blocks = pieces(self.X.n, width)
-        cdef Py_ssize_t block, start, count, i, k
-        cdef Py_ssize_t room = self.classes if self.X.sparse else max(
-            (self.X.d + 1) * width, self.stride * (width + self.classes)
-        )
-        cdef double* scores = <double*>allocate(self.classes * width + room, sizeof(double))
-        cdef double* buffer = scores + self.classes * width
-        cdef const double* rows
-        cdef double value = 0
-        cdef double* sums = buffer + self.stride * width
-        memset(sums, 0, self.classes * self.stride * sizeof(double))
-        try:
-            for block in range(n_blocks * index // self.n_parts,
-                               n_blocks * (index + 1) // self.n_parts):
-                if block % 64 == 63:
-                    poll()
-                start = block * width
-                count = min(width, self.X.n - start)
-                rows = self.forward(start, count, buffer, scores)
-                if self.planes:
-                    for k in range(self.classes):
-                        for i in range(count):
-                            self.planes[k * self.design.n_padded + start + i] = (
-                                scores[k * width + i]
-                            )
-                else:
-                    value += self.loss.apply(start, width, scores, width)
-                    if self.stride:
-                        add_weighted_columns(Strided(scores, width, 1), self.classes, rows, count,
-                                             self.stride, sums)
-                    else:
-                        self.backward(index, start, count, rows, scores)
-            for i in range(self.X.d + 1 if self.stride and not self.planes else 0):
-                for k in range(self.classes):
-                    self.work[(index * (self.X.d + 1) + i) * self.classes + k] = (
-                        sums[k * self.stride + i]
-                    )
-        finally:
-            free(scores)
-        self.values[index] = value
+        cdef Py_ssize_t i, j, n = self.out.shape[0], room = self.out.shape[1]
+        cdef double* row = <double*>allocate(room, sizeof(double))
+        cdef float* out
+        for i in range(n * index // self.n_parts, n * (index + 1) // self.n_parts):
+            write_centred(self.design.X, i, self.design.origin, self.design.intercept, row, room)
+            if not dot(row, row, room) < 1e18:
+                self.overflowed = True
+                break
+            out = &self.out[i, 0]
+            for j in range(room):
+                out[j] = <float>row[j]
+        free(row)
         return 0
-
-    cdef const double* forward(
-        self, Py_ssize_t start, Py_ssize_t count, double* buffer, double* scores
-    ) noexcept nogil:
-        """Score a block, and return its dense rows in the form that `backward` wants."""
-        cdef Py_ssize_t i, k, at, d = self.X.d, width = self.width
-        cdef Strided weights = Strided(self.theta, 1, self.classes)
-        cdef const double* rows = buffer
-        for k in range(self.classes):
-            for i in range(width):
-                scores[k * width + i] = self.bias[k]
-        if self.X.sparse:
-            for i in range(count):
-                at = self.X.indptr[start + i]
-                weigh_sparse_row(self.X.indices + at, self.X.values + at,
-                                 self.X.indptr[start + i + 1] - at, weights, self.classes, buffer)
-                for k in range(self.classes):
-                    scores[k * width + i] += buffer[k]
-        elif self.stride:
-            for i in range(count):
-                self.write_centred(start + i, buffer + i * self.stride)
-            add_inner_products(self.by_class, self.classes, buffer, count, self.stride, False,
-                               scores, width)
-        elif self.by_rows:
-            rows = self.X.block(start, count, buffer)
-            for i in range(count):
-                scores[i] += centred_dot(rows + i * d, self.design.origin, self.theta, d)
-        else:
-            self.X.panel(NULL, start, count, self.design.origin, buffer, width)
-            add_weighted_columns(weights, self.classes, buffer, d, width, scores)
-            for i in range(width):
-                buffer[d * width + i] = self.design.intercept
-        return rows
-
-    cdef inline void write_centred(self, Py_ssize_t i, double* out) noexcept nogil:
-        cdef const double* x = self.X.block(i, 1, out)
-        cdef const double* origin = self.design.origin
-        cdef Py_ssize_t j, d = self.X.d
-        for j in range(d):
-            out[j] = x[j] - origin[j]
-        for j in range(d, self.stride):
-            out[j] = self.design.intercept * (j == d)
-
-    cdef void backward(
-        self, Py_ssize_t part, Py_ssize_t start, Py_ssize_t count, const double* rows,
-        const double* derivatives,
-    ) noexcept nogil:
-        cdef Py_ssize_t i, k, d = self.X.d, classes = self.classes
-        if self.X.sparse:
-            for k in range(classes):
-                for i in range(count):
-                    self.work[(start + i) * classes + k] = derivatives[k * self.width + i]
-            return
-        cdef double* gradient = self.work + part * (d + 1) * classes
-        if self.by_rows:
-            add_centred_rows(gradient, derivatives, rows, count, self.design.origin, d,
-                             self.X.data + min(start + count, self.X.n - count) * self.X.row_step)
-            for i in range(count):
-                gradient[d] += self.design.intercept * derivatives[i]
-            return
-        # Between pieces of the product, the next block is asked for.
-        cdef Py_ssize_t piece, size = 2 * STRIP, n_pieces = pieces(d + 1, size), share = 0
-        cdef const char* upcoming = self.X.data + (start + count) * self.X.row_step
-        if self.X.row_step == d * self.X.item_size and start + 2 * count <= self.X.n:
-            share = pieces(count * self.X.row_step, 64 * n_pieces)
-        for piece in range(n_pieces):
-            for i in range(share):
-                prefetch(upcoming + 64 * (piece * share + i))
-            add_inner_products(rows + size * piece * self.width, min(size, d + 1 - size * piece),
-                               derivatives, classes, self.width, False,
-                               gradient + size * piece * classes, classes)
-
-
-cdef inline double centred_dot(
-    const double* x, const double* centre, const double* weights, Py_ssize_t d
-) noexcept nogil:
-    cdef vdouble total = splat(0)
-    cdef double rest = 0
-    cdef Py_ssize_t j
-    for j in range(d // DOUBLES):
-        total = multiply_add(load(x + j * DOUBLES) - load(centre + j * DOUBLES),
-                             load(weights + j * DOUBLES), total)
-    for j in range(d - d % DOUBLES, d):
-        rest += (x[j] - centre[j]) * weights[j]
-    return lane_sum(total) + rest
-
-
-cdef inline void add_centred_rows(
-    double* out, const double* factors, const double* rows, Py_ssize_t count,
-    const double* centre, Py_ssize_t d, const char* upcoming,
-) noexcept nogil:
-    # Also asks for the next block's memory, which would otherwise wait idle during this one.
-    cdef vdouble total, origin
-    cdef Py_ssize_t i, j, piece
-    for piece in range(pieces(d, DOUBLES)):
-        j = min(piece * DOUBLES, d - DOUBLES)
-        total, origin = splat(0), load(centre + j)
-        for i in range(count):
-            total = multiply_add(splat(factors[i]), load(rows + i * d + j) - origin, total)
-            prefetch(upcoming + (piece * count + i) * DOUBLES * sizeof(double))
-        if j == piece * DOUBLES:
-            store(out + j, load(out + j) + total)
-        else:  # the last vector overlaps the one before
-            for i in range(piece * DOUBLES - j, DOUBLES):
-                out[j + i] += (<double*>&total)[i]
 
 
 cdef class Finish(Job):
@@ -328,7 +174,7 @@ cdef class Finish(Job):
                     )
                 else:
                     memset(out + j * classes, 0, classes * sizeof(double))
-                shift = -self.done.design.origin[j] if j < d else self.done.design.intercept
+                shift = -self.done.origin[j] if j < d else self.done.intercept
                 if shift:
                     add_scaled(out + j * classes, shift, self.done.bias, classes)
         else:

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from ..._typing import Array, Floats, Matrix
-from .curvature import Cholesky
+from .cholesky import Cholesky
 
 def stop_at_sign_change(x: Floats, move: Floats, lasso: Floats, used: Array) -> bool: ...
 def descend_on_hessian(

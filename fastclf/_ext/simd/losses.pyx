@@ -82,6 +82,10 @@ cdef class Loss(RowMap):
                 self.target[i] = labels[i] if n_scores > 1 else 2 * labels[i] - 1
                 self.weight[i] = given[i] if given else 1
 
+    def heaviest(self):
+        """Return the largest weight."""
+        return self.storage[1].max()
+
     def hessian(self):
         """Return the map that multiplies scores by each row's Hessian."""
         cdef Hessian product = Hessian.__new__(Hessian)
@@ -190,38 +194,78 @@ cdef inline vdouble where_equal(vdouble label, double k, vdouble yes, vdouble no
     return where_less(absolute(label - splat(k)), splat(0.5), yes, no)
 
 
+cdef enum:
+    RUN = 32  # vectors of rows
+
+
 cdef class Softmax(Loss):
     """log(sum_k exp(score_k)) - score_label."""
 
     cdef double apply(
         self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
     ) noexcept nogil:
-        cdef vdouble label, weight, top, gap, term, own_gap, own, others, inverse, spread
-        cdef vdouble total = splat(0)
-        cdef Py_ssize_t v, i, k
-        cdef double* z
-        for v in range(count // DOUBLES):
-            i, z = start + v * DOUBLES, scores + v * DOUBLES
-            label, weight, top = load(self.target + i), load(self.weight + i), load(z)
-            for k in range(1, self.n_scores):
-                top = maximum(top, load(z + k * width))
-            # The label's own term is kept apart, so that 1 - p keeps its digits when p is near 1.
-            own_gap = own = others = spread = splat(0)
-            for k in range(self.n_scores):
-                gap = load(z + k * width) - top
-                term = vexp(gap)
-                store(z + k * width, term)
-                own_gap, own = where_equal(label, k, gap, own_gap), where_equal(label, k, term, own)
-                others = others + where_equal(label, k, splat(0), term)
-            total = multiply_add(weight, vlog1p(absolute(own - splat(1) + others)) - own_gap, total)
-            inverse = splat(1) / (own + others)
-            for k in range(self.n_scores):
-                term = load(z + k * width) * inverse
-                store(self.share + k * self.n_padded + i, term)
-                store(z + k * width, weight * where_equal(label, k, -others * inverse, term))
-                spread = multiply_add(term, splat(1) - term, spread)
-            store(self.second + i, weight)
-            store(self.trace + i, weight * spread)
+        cdef double total = 0
+        cdef Py_ssize_t piece
+        for piece in range(pieces(count, RUN * DOUBLES)):
+            total += self.apply_run(
+                start + piece * RUN * DOUBLES, min(count // DOUBLES - piece * RUN, <Py_ssize_t>RUN),
+                scores + piece * RUN * DOUBLES, width,
+            )
+        return total
+
+    cdef inline double apply_run(
+        self, Py_ssize_t start, Py_ssize_t n_vectors, double* scores, Py_ssize_t width
+    ) noexcept nogil:
+        # A class at a time, so that each of its cache lines is visited once.
+        cdef vdouble top[RUN]
+        cdef vdouble inverse[RUN]
+        cdef vdouble spread[RUN]
+        cdef double own[RUN * DOUBLES]
+        cdef double others[RUN * DOUBLES]
+        cdef const double* label = self.target + start
+        cdef const vdouble* weight = <const vdouble*>(self.weight + start)
+        cdef vdouble* z
+        cdef vdouble* share
+        cdef vdouble term, own_gap, total = splat(0)
+        cdef Py_ssize_t v, i, k, classes = self.n_scores
+        for v in range(n_vectors):
+            top[v], spread[v] = load(scores + v * DOUBLES), splat(0)
+            store(others + v * DOUBLES, splat(0))
+        for k in range(1, classes):
+            for v in range(n_vectors):
+                top[v] = maximum(top[v], load(scores + k * width + v * DOUBLES))
+        # The label's own term is kept apart, so that 1 - p keeps its digits when p is near 1.
+        for i in range(n_vectors * DOUBLES):
+            k = <Py_ssize_t>label[i] * width + i
+            own[i], scores[k] = scores[k], -INFINITY
+        for k in range(classes):
+            z = <vdouble*>(scores + k * width)
+            for v in range(n_vectors):
+                z[v] = vexp(z[v] - top[v])
+                store(others + v * DOUBLES, load(others + v * DOUBLES) + z[v])
+        for v in range(n_vectors):
+            own_gap = load(own + v * DOUBLES) - top[v]
+            term = vexp(own_gap)
+            total = multiply_add(
+                weight[v], vlog1p(absolute(term - splat(1) + load(others + v * DOUBLES))) - own_gap,
+                total,
+            )
+            inverse[v] = splat(1) / (term + load(others + v * DOUBLES))
+            store(own + v * DOUBLES, term)
+            store(others + v * DOUBLES, -weight[v] * (load(others + v * DOUBLES) * inverse[v]))
+        for i in range(n_vectors * DOUBLES):
+            scores[<Py_ssize_t>label[i] * width + i] = own[i]
+        for k in range(classes):
+            z = <vdouble*>(scores + k * width)
+            share = <vdouble*>(self.share + k * self.n_padded + start)
+            for v in range(n_vectors):
+                share[v] = term = z[v] * inverse[v]
+                z[v], spread[v] = weight[v] * term, multiply_add(term, splat(1) - term, spread[v])
+        for i in range(n_vectors * DOUBLES):
+            scores[<Py_ssize_t>label[i] * width + i] = others[i]
+        for v in range(n_vectors):
+            store(self.second + start + v * DOUBLES, weight[v])
+            store(self.trace + start + v * DOUBLES, weight[v] * spread[v])
         return lane_sum(total)
 
 

@@ -1,8 +1,10 @@
 # Small matrix products on panels: blocks of rows stored as columns of `width` values, where
 # `width` is a multiple of PANEL. Vectors run across rows, so any number of classes fills them.
+#
+# With `paired`, each double's place holds two floats, and the same tiles work in float32.
 from .vectors cimport (
-    DOUBLES, TILE_ROWS, TILE_VECTORS, lane_sum, lane_sums, load, multiply_add, splat, store,
-    vdouble,
+    DOUBLES, TILE_ROWS, TILE_VECTORS, as_doubles, as_floats, lane_sum, lane_sums, load, load_floats,
+    multiply_add, multiply_add_float, prefetch, splat, splat_float, store, vdouble, vfloat,
 )
 
 cdef enum:
@@ -17,38 +19,69 @@ cdef struct Strided:
     Py_ssize_t column_step
 
 
+cdef struct Ahead:
+    # Memory that will be wanted next, to be asked for at `pace` bytes for each step of a tile.
+    const char* at
+    Py_ssize_t pace
+
+
+cdef inline void add_product(
+    bint paired, vdouble a, vdouble b, vdouble* total, vfloat* paired_total
+) noexcept nogil:
+    # Sums that changed type at every step would not stay in registers.
+    if paired:
+        paired_total[0] = multiply_add_float(as_floats(a), as_floats(b), paired_total[0])
+    else:
+        total[0] = multiply_add(a, b, total[0])
+
+
+cdef inline vdouble widened(vfloat values) noexcept nogil:
+    # Doubles with the same total.
+    return load_floats(<const float*>&values) + load_floats(<const float*>&values + DOUBLES)
+
+
 cdef inline void weigh_tile(
-    int classes, Strided weights, const double* panel, Py_ssize_t d, Py_ssize_t width, double* out
+    int classes, Strided weights, const double* panel, Py_ssize_t d, Py_ssize_t width, double* out,
+    bint paired, Ahead* ahead,
 ) noexcept nogil:
     cdef vdouble total[TILE_ROWS * TILE_VECTORS]
+    cdef vfloat paired_total[TILE_ROWS * TILE_VECTORS]
     cdef vdouble weight
     cdef Py_ssize_t j, k, v
     for k in range(classes):
         for v in range(TILE_VECTORS):
             total[k * TILE_VECTORS + v] = load(out + k * width + v * DOUBLES)
+            paired_total[k * TILE_VECTORS + v] = (<vfloat*>(out + k * width))[v]
     for j in range(d):
+        if ahead:
+            prefetch(ahead.at + j * ahead.pace)
         for k in range(classes):
             weight = splat(weights.values[k * weights.class_step + j * weights.column_step])
             for v in range(TILE_VECTORS):
-                total[k * TILE_VECTORS + v] = multiply_add(
-                    weight, load(panel + j * width + v * DOUBLES), total[k * TILE_VECTORS + v]
-                )
+                add_product(paired, weight, load(panel + j * width + v * DOUBLES),
+                            total + k * TILE_VECTORS + v, paired_total + k * TILE_VECTORS + v)
+    if ahead:
+        ahead.at += d * ahead.pace
     for k in range(classes):
         for v in range(TILE_VECTORS):
-            store(out + k * width + v * DOUBLES, total[k * TILE_VECTORS + v])
+            j = k * TILE_VECTORS + v
+            store(out + k * width + v * DOUBLES,
+                  as_doubles(paired_total[j]) if paired else total[j])
 
 
 cdef inline void weigh_tiles(
-    int classes, Strided weights, const double* panel, Py_ssize_t d, Py_ssize_t width, double* out
+    int classes, Strided weights, const double* panel, Py_ssize_t d, Py_ssize_t width, double* out,
+    bint paired, Ahead* ahead,
 ) noexcept nogil:
     cdef Py_ssize_t piece
     for piece in range(width // PANEL):
-        weigh_tile(classes, weights, panel + piece * PANEL, d, width, out + piece * PANEL)
+        weigh_tile(classes, weights, panel + piece * PANEL, d, width, out + piece * PANEL, paired,
+                   ahead)
 
 
 cdef inline void add_weighted_columns(
     Strided weights, Py_ssize_t classes, const double* panel, Py_ssize_t d, Py_ssize_t width,
-    double* out,
+    double* out, bint paired, Ahead* ahead,
 ) noexcept nogil:
     # out[k, :] += sum_j weights[k, j] * panel[j, :]
     cdef Py_ssize_t size
@@ -56,15 +89,15 @@ cdef inline void add_weighted_columns(
         size = TILE_ROWS if classes >= TILE_ROWS else min(classes, 4)
         # A constant size lets the compiler keep the tile in registers.
         if size == TILE_ROWS:
-            weigh_tiles(TILE_ROWS, weights, panel, d, width, out)
+            weigh_tiles(TILE_ROWS, weights, panel, d, width, out, paired, ahead)
         elif size == 4:
-            weigh_tiles(4, weights, panel, d, width, out)
+            weigh_tiles(4, weights, panel, d, width, out, paired, ahead)
         elif size == 3:
-            weigh_tiles(3, weights, panel, d, width, out)
+            weigh_tiles(3, weights, panel, d, width, out, paired, ahead)
         elif size == 2:
-            weigh_tiles(2, weights, panel, d, width, out)
+            weigh_tiles(2, weights, panel, d, width, out, paired, ahead)
         else:
-            weigh_tiles(1, weights, panel, d, width, out)
+            weigh_tiles(1, weights, panel, d, width, out, paired, ahead)
         classes -= size
         weights.values += size * weights.class_step
         out += size * width
@@ -72,21 +105,22 @@ cdef inline void add_weighted_columns(
 
 cdef inline void inner_tile(
     int n_left, int n_right, const double* left, const double* right, Py_ssize_t width,
-    double* out, Py_ssize_t out_step,
+    double* out, Py_ssize_t out_step, bint paired,
 ) noexcept nogil:
     cdef vdouble total[STRIP * 4]
+    cdef vfloat paired_total[STRIP * 4]
     cdef vdouble sums
     cdef Py_ssize_t a, b, v
     for a in range(n_left * n_right):
-        total[a] = splat(0)
+        total[a], paired_total[a] = splat(0), splat_float(0)
     for v in range(width // DOUBLES):
         for a in range(n_left):
             for b in range(n_right):
-                total[a * n_right + b] = multiply_add(
-                    load(left + a * width + v * DOUBLES),
-                    load(right + b * width + v * DOUBLES),
-                    total[a * n_right + b],
-                )
+                add_product(paired, load(left + a * width + v * DOUBLES),
+                            load(right + b * width + v * DOUBLES), total + a * n_right + b,
+                            paired_total + a * n_right + b)
+    for a in range(n_left * n_right * paired):
+        total[a] = widened(paired_total[a])
     for a in range(n_left * n_right // DOUBLES * DOUBLES, n_left * n_right):
         out[a // n_right * out_step + a % n_right] += lane_sum(total[a])
     for v in range(n_left * n_right // DOUBLES):
@@ -98,34 +132,34 @@ cdef inline void inner_tile(
 
 cdef inline void inner_strip(
     int n_left, const double* left, const double* right, Py_ssize_t n_right, Py_ssize_t width,
-    double* out, Py_ssize_t out_step,
+    double* out, Py_ssize_t out_step, bint paired,
 ) noexcept nogil:
     cdef Py_ssize_t b
     for b in range(n_right // 4):
-        inner_tile(n_left, 4, left, right + 4 * b * width, width, out + 4 * b, out_step)
+        inner_tile(n_left, 4, left, right + 4 * b * width, width, out + 4 * b, out_step, paired)
     b = n_right & ~3
     if n_right & 2:
-        inner_tile(n_left, 2, left, right + b * width, width, out + b, out_step)
+        inner_tile(n_left, 2, left, right + b * width, width, out + b, out_step, paired)
     if n_right & 1:
         inner_tile(n_left, 1, left, right + (n_right - 1) * width, width, out + n_right - 1,
-                   out_step)
+                   out_step, paired)
 
 
 cdef inline void add_inner_products(
     const double* left, Py_ssize_t n_left, const double* right, Py_ssize_t n_right,
-    Py_ssize_t width, bint lower, double* out, Py_ssize_t out_step,
+    Py_ssize_t width, bint lower, double* out, Py_ssize_t out_step, bint paired,
 ) noexcept nogil:
     # out[a, b] += left[a, :] . right[b, :]. With `lower`, entries above the diagonal are junk.
     # Columns past the last whole vector are left out.
     cdef Py_ssize_t a = 0
     while a + STRIP <= n_left:
         inner_strip(STRIP, left + a * width, right, a + STRIP if lower else n_right, width,
-                    out + a * out_step, out_step)
+                    out + a * out_step, out_step, paired)
         a += STRIP
     if a + 2 <= n_left:
         inner_strip(2, left + a * width, right, a + 2 if lower else n_right, width,
-                    out + a * out_step, out_step)
+                    out + a * out_step, out_step, paired)
         a += 2
     if a < n_left:
         inner_strip(1, left + a * width, right, a + 1 if lower else n_right, width,
-                    out + a * out_step, out_step)
+                    out + a * out_step, out_step, paired)

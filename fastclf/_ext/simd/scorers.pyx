@@ -94,7 +94,7 @@ cdef class LinearScorer(Scorer):
             rows = buffer
         self.fill_bias(width, out)
         out += self.binary * width
-        add_inner_products(weights, self.n_rows, rows, count, d, False, out, width)
+        add_inner_products(weights, self.n_rows, rows, count, d, False, out, width, False)
         for j in range(d - d % DOUBLES, d):
             for k in range(self.n_rows):
                 for i in range(count):
@@ -136,7 +136,7 @@ cdef class LinearScorer(Scorer):
             self.apply_threshold(panel, self.n_features * width, panel)
         self.fill_bias(width, out)
         add_weighted_columns(self.weights, self.n_rows, panel, self.n_features, width,
-                             out + self.binary * width)
+                             out + self.binary * width, False, NULL)
 
 
 cdef class GaussianScorer(Scorer):

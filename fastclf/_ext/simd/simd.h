@@ -90,6 +90,8 @@ INLINE vdouble lane_numbers(void) {
     return v;
 }
 
+INLINE vfloat as_floats(vdouble a) { return (vfloat)a; }
+INLINE vdouble as_doubles(vfloat a) { return (vdouble)a; }
 INLINE vlong bits_of(vdouble a) { return (vlong)a; }
 INLINE vdouble from_bits(vlong a) { return (vdouble)a; }
 INLINE vlong shift_down(vlong a, int n) { return (vlong)((vulong)a >> n); }

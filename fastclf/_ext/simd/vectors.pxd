@@ -27,6 +27,8 @@ cdef extern from "simd.h" nogil:
     vdouble lane_numbers()
     vint lane_numbers_int()
 
+    vfloat as_floats(vdouble)
+    vdouble as_doubles(vfloat)
     vlong bits_of(vdouble)
     vdouble from_bits(vlong)
     vlong shift_down(vlong, int)

@@ -1,0 +1,145 @@
+"""The factorisation of a Hessian, and solving with it."""
+
+import numpy as np
+
+cimport numpy as cnp
+from cython cimport floating
+from libc.math cimport sqrt
+from scipy.linalg.cython_lapack cimport dpotrf
+
+from ..arrays cimport doubles, new_matrix
+from .vectors cimport (
+    DOUBLES, add_scaled, dot, lane_sum, load, load_floats, multiply_add, splat, vdouble,
+)
+
+cnp.import_array()
+
+
+cdef class Cholesky:
+    """Solves with a positive semi-definite `matrix` plus ridge[j] on each of column j's entries.
+
+    Scaling to a unit diagonal makes the columns' units irrelevant. A little is then added to the
+    diagonal, so that collinear columns still give a direction of descent. Where a matrix has
+    several classes for each column and `gauge` is set, adding the same to every class is taken
+    to change nothing, and solutions have no part in that direction.
+    """
+
+    cdef cnp.ndarray storage, scales
+    cdef double* factor
+    cdef const float* rough  # in place of `factor`
+    cdef double* scale
+    cdef int size
+
+    def __init__(self, cnp.ndarray matrix, cnp.ndarray ridge, bint gauge=False):
+        cdef int size = matrix.shape[0], info = 1
+        cdef Py_ssize_t classes = size // ridge.shape[0], a, b, first
+        cdef const double* H = doubles(matrix, <Py_ssize_t>size * size)
+        cdef const double* extra = doubles(ridge, size // classes)
+        cdef double jitter = 1e-15 * size, diagonal
+        self.size, self.storage = size, new_matrix(size, size, False)
+        self.scales = new_matrix(1, size, False)
+        self.factor, self.scale = <double*>self.storage.data, <double*>self.scales.data
+        gauge = gauge and classes > 1
+        with nogil:
+            for a in range(size):
+                diagonal = H[a * size + a]
+                if gauge:  # one scale for a column's classes keeps the gauge direction simple
+                    diagonal, first = 0, a - a % classes
+                    for b in range(first, first + classes):
+                        diagonal += H[b * size + b] / classes
+                diagonal += extra[a // classes]
+                self.scale[a] = 1 / sqrt(diagonal) if diagonal > 1e-290 else 1
+            while info and jitter < 1e3:
+                for a in range(size):
+                    for b in range(a + 1):
+                        self.factor[a * size + b] = H[a * size + b] * self.scale[a] * self.scale[b]
+                    self.factor[a * size + a] += (
+                        extra[a // classes] * self.scale[a] * self.scale[a] + jitter
+                    )
+                    for b in range(a - a % classes, a + 1 if gauge else 0):
+                        self.factor[a * size + b] += 1.0 / classes
+                dpotrf(b"U", &size, self.factor, &size, &info)
+                jitter *= 100
+        if info:
+            raise FloatingPointError("The Hessian is not finite.")
+
+    def rounded(self):
+        """Return self with the factor in float32, which is half as much for `solve` to read."""
+        cdef Py_ssize_t size = self.size, a, b
+        cdef cnp.ndarray triangle = np.empty(size * (size + 1) // 2, np.float32)
+        cdef float* out = <float*>triangle.data
+        with nogil:
+            for a in range(size):
+                for b in range(a + 1):
+                    out[a * (a + 1) // 2 + b] = <float>self.factor[a * size + b]
+        self.storage, self.factor, self.rough = triangle, NULL, out
+        return self
+
+    def solve(self, cnp.ndarray right):
+        """Return the solution, for one right-hand side or for a column of each of several."""
+        cdef Py_ssize_t size = self.size, sides = cnp.PyArray_SIZE(right) // size, a, side
+        cdef const double* b = doubles(right, size * sides)
+        cdef cnp.ndarray result = cnp.PyArray_EMPTY(right.ndim, right.shape, cnp.NPY_DOUBLE, 0)
+        cdef cnp.ndarray work = new_matrix(sides, size, False)
+        cdef double* x = <double*>work.data
+        with nogil:
+            for a in range(size):
+                for side in range(sides):
+                    x[side * size + a] = b[a * sides + side] * self.scale[a]
+            if self.rough:
+                substitute(self.rough, size, sides, x)
+            else:
+                substitute(<const double*>self.factor, size, sides, x)
+            for a in range(size):
+                for side in range(sides):
+                    (<double*>result.data)[a * sides + side] = x[side * size + a] * self.scale[a]
+        return result
+
+
+cdef void substitute(
+    const floating* factor, Py_ssize_t size, Py_ssize_t sides, double* solutions
+) noexcept nogil:
+    # Forwards and then backwards. A float32 factor has only its triangle.
+    cdef const floating* line
+    cdef double* x
+    cdef Py_ssize_t a, side
+    for a in range(size):
+        line = factor + (a * size if floating is double else a * (a + 1) // 2)
+        for side in range(sides):
+            x = solutions + side * size
+            if floating is double:
+                x[a] = (x[a] - dot(x, line, a)) / line[a]
+            else:
+                x[a] = (x[a] - dot_floats(x, line, a)) / line[a]
+    for a in range(size - 1, -1, -1):
+        line = factor + (a * size if floating is double else a * (a + 1) // 2)
+        for side in range(sides):
+            x = solutions + side * size
+            x[a] /= line[a]
+            if floating is double:
+                add_scaled(x, -x[a], line, a)
+            else:
+                add_scaled_floats(x, -x[a], line, a)
+
+
+cdef inline double dot_floats(const double* a, const float* b, Py_ssize_t n) noexcept nogil:
+    cdef vdouble total[4]
+    cdef Py_ssize_t i, j
+    cdef double rest = 0
+    for j in range(4):
+        total[j] = splat(0)
+    for i in range(n // (4 * DOUBLES)):
+        for j in range(4):
+            total[j] = multiply_add(load(a + (4 * i + j) * DOUBLES),
+                                    load_floats(b + (4 * i + j) * DOUBLES), total[j])
+    for j in range(n - n % (4 * DOUBLES), n):
+        rest += a[j] * b[j]
+    return lane_sum((total[0] + total[1]) + (total[2] + total[3])) + rest
+
+
+cdef inline void add_scaled_floats(
+    double* y, double a, const float* x, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        y[j] += a * x[j]
