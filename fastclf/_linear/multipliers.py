@@ -6,17 +6,23 @@ linear in the rows, and none cares about the columns' units or the size of C.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .._ext.simd.design import Design
+from .._ext.simd.interior import follow_path
 from .._ext.simd.losses import Hinge, MulticlassHinge
 from .._typing import Codes, Floats
 from .data_term import DataTerm
+from .directions import factorise
 from .newton import RidgeObjective, Solution, minimise
 
 _STIFFENING = 5.0
 _STIFFEST = 1e5
+#: Up to this many values and columns, an interior-point method finds the start.
+_PATH_CELLS, _PATH_COLUMNS = 2**18, 256
+_MOST_PATH_STEPS = 50
 
 
 def minimise_hinge(
@@ -44,6 +50,11 @@ def minimise_hinge(
     counts = np.zeros(design.n_padded)
     counts[: design.n] = 1 if weights is None else weights > 0
     n_iter, violation = 0, 1.0
+    small = design.n * design.d <= _PATH_CELLS and design.d <= _PATH_COLUMNS
+    if small and n_scores == 1 and not hard and max_iter > _MOST_PATH_STEPS:
+        factorised = partial(factorise, ridge=ridge)
+        theta, shares, n_iter = follow_path(design, labels, weights, factorised, _MOST_PATH_STEPS)
+        loss.anchors[0, : design.n], violation = shares, tol
     while True:
         accuracy = min(1e-3, max(violation, tol) * 1e-3)
         found = minimise(objective, theta, accuracy, max_iter - n_iter, advance=advance)

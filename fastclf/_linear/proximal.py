@@ -12,8 +12,13 @@ from scipy import sparse
 
 from .._ext.simd.curvature import gram
 from .._ext.simd.design import Design
-from .._ext.simd.l1_descent import descend_on_columns, descend_on_hessian, stop_at_sign_change
-from .._ext.simd.long_vectors import inner
+from .._ext.simd.l1_descent import (
+    descend_on_columns,
+    descend_on_hessian,
+    l1_penalty,
+    stop_at_sign_change,
+)
+from .._ext.simd.long_vectors import inner, plus
 from .._typing import Array, Floats, Matrix
 from .data_term import DataTerm
 from .directions import REFINED, conjugate_gradients, factorise
@@ -33,52 +38,59 @@ def minimise_l1(
     advance: Callable[[float], object] = lambda _: None,
 ) -> Solution:
     """Add sum_j lasso[j] * |theta[j]|_1 to what `newton.minimise` minimises, with the same test."""
-
-    def penalty(point: Floats) -> float:
-        return inner(lasso, np.abs(point).sum(axis=1))
-
     value, gradient = data.evaluate(theta, ridge)
     if not isfinite(value):
         raise FloatingPointError("The objective is not finite.")
-    total, accuracy, creeping = value + penalty(theta), 1e-2, 0
+    penalty = l1_penalty(theta, lasso)
+    total, accuracy, creeping, slope_left = value + penalty, 1e-2, 0, 0.0
     for n_iter in range(1, max_iter + 1):
         advance(1)
-        features, complete = _working_set(theta, gradient, lasso)
-        target = theta.copy()
-        target[features] = _minimise_model(
-            data, features, theta[features], gradient[features], ridge, lasso, accuracy
-        )
+        target, complete = _target(data, theta, gradient, ridge, lasso, accuracy)
         if creeping >= 2:
             target = _refined(data, theta, gradient, target, ridge, lasso)
-        step = target - theta
-        promise = penalty(theta) - penalty(target) - inner(gradient, step)
+        step = plus(target, -1, theta)
+        promise = penalty - l1_penalty(target, lasso) - inner(gradient, step)
         if not isfinite(promise):
             raise FloatingPointError("The Newton step is not finite.")
-        least = ROUNDING / 100 if creeping == 1 else max(tol * tol, ROUNDING / 100)
-        if complete and promise <= least * total:
+        # In the exponential tail of one far-out row, steps promise little and still matter.
+        doubtful = creeping == 1 or 0.3 < slope_left <= 0.5
+        if complete and promise <= max(0 if doubtful else tol * tol, ROUNDING / 100) * total:
             return Solution(target, n_iter, "optimal")
         for halvings in range(60):
             length = 0.5**halvings
-            moved = theta + length * step if halvings else target
+            moved = plus(theta, length, step) if halvings else target
             value, gradient = data.evaluate(moved, ridge)
-            value += penalty(moved)
-            if value <= total * (1 + ROUNDING) - 0.01 * length * promise:
+            penalty = l1_penalty(moved, lasso)
+            if value + penalty <= total * (1 + ROUNDING) - 0.01 * length * promise:
                 break
         else:
             return Solution(theta, n_iter, "stalled")
         # Steps that each leave most of their slope follow a direction too flat for the Hessian to
         # resolve. After two in a row, every step is refined.
-        slope_left = -inner(gradient + lasso[:, None] * np.sign(moved), step) / promise
+        slope_left = -(inner(gradient, step) + l1_penalty(moved, lasso, step)) / promise
         creeping = creeping + 1 if slope_left > 0.5 else creeping * (creeping >= 2)
-        theta, total = moved, value
+        theta, total = moved, value + penalty
         accuracy = min(1e-2, max(promise / total, 1e-4))
     return Solution(theta, max_iter, "out of iterations")
 
 
+def _target(
+    data: DataTerm, theta: Floats, gradient: Floats, ridge: Floats, lasso: Floats, accuracy: float
+) -> tuple[Floats, bool]:
+    """Return the model's minimum on a working set, and whether no other feature wants to move."""
+    if len(theta) <= _FIRST_WORKING_SET:
+        features = np.arange(len(theta))
+        return _minimise_model(data, features, theta, gradient, ridge, lasso, accuracy), True
+    features, complete = _working_set(theta, gradient, lasso)
+    target, penalties = theta.copy(), (ridge[features], lasso[features])
+    target[features] = _minimise_model(
+        data, features, theta[features], gradient[features], *penalties, accuracy
+    )
+    return target, complete
+
+
 def _working_set(theta: Floats, gradient: Floats, lasso: Floats) -> tuple[Array, bool]:
     """Return the features to work on, the intercept last, and whether no other wants to move."""
-    if len(theta) <= _FIRST_WORKING_SET:
-        return np.arange(len(theta)), True
     chosen = np.asarray(theta.any(axis=1))
     chosen[-1] = True
     pull = np.abs(gradient).max(axis=1) - lasso
@@ -101,13 +113,10 @@ def _minimise_model(
     accuracy: float,
 ) -> Floats:
     design, loss, columns = data.design, data.loss, features[:-1]
-    ridge, lasso = ridge[features], lasso[features]
     dense = isinstance(design.matrix, np.ndarray)
     if theta.size <= (_LARGEST_HESSIAN if dense else _FIRST_WORKING_SET):
-        x, penalties = theta.flatten(), (lasso.repeat(data.n_scores), ridge.repeat(data.n_scores))
-        hessian = _hessian_of(data, features)
-        descend_on_hessian(hessian, gradient.flatten(), x, *penalties, 1e-3 * accuracy, factorise)
-        return x.reshape(theta.shape)
+        hessian, ratio = _hessian_of(data, features), 1e-3 * accuracy
+        return descend_on_hessian(hessian, gradient, theta, lasso, ridge, ratio, factorise)
 
     constant = np.full((1, design.n), design.intercept)
     block: Matrix
@@ -154,7 +163,7 @@ def _refined(
         pull = slope.ravel()[used] + lasso[used] * np.sign(x[used])
         factor = factorise(hessian[np.ix_(kept, kept)], ridges[used])
         move = -conjugate_gradients(times, factor.solve, pull, REFINED)[0]
-        cut_short = stop_at_sign_change(x, move, lasso, used)
+        cut_short = stop_at_sign_change(x, move, lasso, used) >= 0
         x[used] += move
         if not cut_short:
             break

@@ -11,7 +11,7 @@ from ..arrays cimport doubles, new_matrix
 from ..memory cimport allocate, clamp, pieces, round_up
 from ..pool cimport Job, poll
 from .design cimport Design
-from .products cimport add_inner_products
+from .products cimport add_scaled_square
 from .rows cimport Rows
 from .vectors cimport DOUBLES, add_scaled
 
@@ -74,18 +74,6 @@ cdef class Gram(Job):
         finally:
             free(panel)
         return 0
-
-
-cdef void add_scaled_square(
-    const double* panel, const double* factor, double* scaled, Py_ssize_t size, Py_ssize_t width,
-    double* table,
-) noexcept nogil:
-    # Adds the lower triangle of scaled @ panel.T. If `scaled` is `panel`, the factor acts twice.
-    cdef Py_ssize_t i, j
-    for j in range(size):
-        for i in range(width):
-            scaled[j * width + i] = panel[j * width + i] * factor[i]
-    add_inner_products(scaled, size, panel, size, width, True, table, size, False)
 
 
 def gram(Design design, weights, shares=None, const int32_t[::1] rows=None, factors=None):

@@ -3,16 +3,17 @@ from collections.abc import Callable
 from ..._typing import Array, Floats, Matrix
 from .cholesky import Cholesky
 
-def stop_at_sign_change(x: Floats, move: Floats, lasso: Floats, used: Array) -> bool: ...
+def l1_penalty(theta: Floats, lasso: Floats, step: Floats | None = ...) -> float: ...
+def stop_at_sign_change(values: Floats, moves: Floats, lassos: Floats, places: Array) -> int: ...
 def descend_on_hessian(
-    H: Floats,
-    slope: Floats,
-    x: Floats,
+    hessian: Floats,
+    gradient: Floats,
+    start: Floats,
     lasso: Floats,
     ridge: Floats,
     ratio: float,
     factorise: Callable[[Floats, Floats], Cholesky],
-) -> None: ...
+) -> Floats: ...
 def descend_on_columns(
     matrix: Matrix,
     curvature: Floats,

@@ -10,7 +10,7 @@ cimport numpy as cnp
 from libc.math cimport copysign, fabs
 from libc.stdint cimport int32_t, uint64_t
 
-from ..arrays cimport new_matrix
+from ..arrays cimport doubles, longs, new_matrix
 from ..draws cimport draw_below
 from ..pool cimport poll
 from .rows cimport Rows
@@ -26,80 +26,125 @@ cdef inline double best_value(
     return copysign(max(fabs(pull) - lasso, 0), pull) / curvature
 
 
-cdef double sweep(
-    const double[:, ::1] H, double[::1] slope, double[::1] x, const double[::1] lasso,
-    double enough, int sweeps,
-) except? -1 nogil:
-    """Sweep until one's progress is under `enough`, keeping `slope` current. Return the last."""
-    cdef Py_ssize_t j, size = x.shape[0]
-    cdef double move, progress = 0
+def l1_penalty(cnp.ndarray theta, cnp.ndarray lasso, cnp.ndarray step=None):
+    """Return sum_j lasso[j] * |theta[j]|_1, or its slope along a step."""
+    cdef Py_ssize_t size = theta.shape[0], classes = theta.shape[1], j, at
+    cdef const double* x = doubles(theta, size * classes)
+    cdef const double* along = x if step is None else doubles(step, size * classes)
+    cdef const double* weights = doubles(lasso, size)
+    cdef double total = 0
+    for j in range(size):
+        for at in range(j * classes, (j + 1) * classes):
+            total += weights[j] * along[at] * ((x[at] > 0) - (x[at] < 0))
+    return total
+
+
+cdef struct Model:
+    Py_ssize_t size
+    double* H
+    double* slope  # kept current
+    double* x
+    const double* lasso
+
+
+cdef inline void shift(Model* model, Py_ssize_t j, double move) noexcept nogil:
+    if move:
+        model.x[j] += move
+        add_scaled(model.slope, move, model.H + j * model.size, model.size)
+
+
+cdef double sweep(Model* model, double enough, int sweeps) except? -1 nogil:
+    """Sweep until one's progress is under `enough`. Return the last."""
+    cdef Py_ssize_t j
+    cdef double move, curvature, progress = 0
     while sweeps:
         sweeps, progress = sweeps - 1, 0
-        for j in range(size):
-            move = best_value(x[j], slope[j], H[j, j], lasso[j]) - x[j]
-            if move:
-                x[j] += move
-                add_scaled(&slope[0], move, &H[j, 0], size)
-                progress += H[j, j] * move * move
+        for j in range(model.size):
+            curvature = model.H[j * model.size + j]
+            move = best_value(model.x[j], model.slope[j], curvature, model.lasso[j]) - model.x[j]
+            shift(model, j, move)
+            progress += curvature * move * move
         if progress <= enough:
             break
         poll()
     return progress
 
 
-cpdef bint stop_at_sign_change(
-    const double[::1] x, double[::1] move, const double[::1] lasso, const Py_ssize_t[::1] used
-) noexcept:
-    """Shorten a move of x[used] to end where a penalised one first reaches 0. Say if it did."""
-    cdef Py_ssize_t i, j, first = -1
+cpdef Py_ssize_t stop_at_sign_change(
+    cnp.ndarray values, cnp.ndarray moves, cnp.ndarray lassos, cnp.ndarray places
+) except -2:
+    """Shorten the moves of values[places] to end where a penalised one first reaches 0.
+
+    Returns the number of that one's move, or -1.
+    """
+    cdef Py_ssize_t i, j, first = -1, count = moves.shape[0]
+    cdef const double* x = doubles(values, cnp.PyArray_SIZE(values))
+    cdef const double* lasso = doubles(lassos, cnp.PyArray_SIZE(values))
+    cdef const cnp.int64_t* used = longs(places, max(count, places.shape[0]))
+    cdef double* move = doubles(moves, count)
     cdef double length = 1
-    for i in range(move.shape[0]):
+    for i in range(count):
         j = used[i]
         if lasso[j] > 0 and x[j] * (x[j] + length * move[i]) < 0:
             length, first = -x[j] / move[i], i
-    for i in range(move.shape[0] if first >= 0 else 0):
+    for i in range(count if first >= 0 else 0):
         move[i] = -x[used[i]] if i == first else length * move[i]
-    return first >= 0
+    return first
 
 
 def descend_on_hessian(
-    double[:, ::1] H, double[::1] slope, double[::1] x, const double[::1] lasso,
-    const double[::1] ridge, double ratio, factorise,
+    cnp.ndarray hessian, cnp.ndarray gradient, cnp.ndarray start, cnp.ndarray lasso,
+    cnp.ndarray ridge, double ratio, factorise,
 ):
-    """Descend until progress is under `ratio` times the first sweep's. `ridge` is added to H.
+    """Return where progress falls under `ratio` times the first sweep's. Overwrites the Hessian.
 
     Coordinate descent finds the signs, but crawls along correlated columns. With the signs known,
-    the minimum is a linear solve away, so each round goes towards it until a sign would change.
+    the minimum is a linear solve away, so each round goes towards it, dropping whatever reaches 0.
     """
-    cdef Py_ssize_t i, j, count, size = x.shape[0]
-    cdef Py_ssize_t[::1] used = np.empty(size, np.intp)
-    cdef cnp.ndarray block, pull
-    cdef double[::1] move
-    cdef bint settled, cut_short
+    cdef Py_ssize_t i, j, count, dropped, classes = start.shape[1], size = start.shape[0] * classes
+    cdef cnp.ndarray x = cnp.PyArray_Copy(start), slope = cnp.PyArray_Copy(gradient)
+    cdef cnp.ndarray lassos = cnp.PyArray_Copy(start), places = np.empty(size, np.int64)
+    cdef cnp.ndarray block, pull, move
+    cdef Model model = Model(size, doubles(hessian, size * size), doubles(slope, size),
+                             doubles(x, size), doubles(lassos, size))
+    cdef cnp.int64_t* used = longs(places, size)
+    cdef double* diagonal
+    cdef bint settled
     for j in range(size):
-        H[j, j] += ridge[j] + 1e-15 * H[j, j]
-        H[j, j] = 1e-12 if H[j, j] < 1e-100 else H[j, j]
-    cdef double enough = ratio * sweep(H, slope, x, lasso, 0, 1)
+        (<double*>lassos.data)[j] = doubles(lasso, start.shape[0])[j // classes]
+        diagonal = model.H + j * size + j
+        diagonal[0] += doubles(ridge, start.shape[0])[j // classes] + 1e-15 * diagonal[0]
+        diagonal[0] = 1e-12 if diagonal[0] < 1e-100 else diagonal[0]
+    cdef double enough = ratio * sweep(&model, 0, 1)
     for _ in range(30):
         with nogil:
-            settled, count = sweep(H, slope, x, lasso, enough, 20) <= enough, 0
+            settled, count = sweep(&model, enough, 20) <= enough, 0
         for j in range(size):
             used[count] = j
-            count += x[j] != 0 or lasso[j] == 0
+            count += model.x[j] != 0 or model.lasso[j] == 0
         if not count:
             break
-        block, pull = new_matrix(count, count, False), np.empty(count)
+        block, pull = new_matrix(count, count, False), new_matrix(count, 1, False)
         for i in range(count):
-            (<double*>pull.data)[i] = -slope[used[i]] - copysign(lasso[used[i]], x[used[i]])
             for j in range(count):
-                (<double*>block.data)[i * count + j] = H[used[i], used[j]]
-        move = factorise(block, np.zeros(count)).solve(pull)
-        cut_short = stop_at_sign_change(x, move, lasso, used)
-        for i in range(count):
-            x[used[i]] += move[i]
-            add_scaled(&slope[0], move[i], &H[used[i], 0], size)
-        if settled and not cut_short:
+                (<double*>block.data)[i * count + j] = model.H[used[i] * size + used[j]]
+        factor = factorise(block, new_matrix(count, 1, True))
+        while True:
+            for i in range(count):
+                j = used[i]
+                (<double*>pull.data)[i] = -model.slope[j] - copysign(model.lasso[j], model.x[j])
+            move = factor.solve(pull)
+            dropped = stop_at_sign_change(x, move, lassos, places)
+            for i in range(count):
+                shift(&model, used[i], (<double*>move.data)[i])
+            if dropped < 0:
+                break
+            factor.drop(dropped)
+            settled = False
+            poll()
+        if settled:
             break
+    return x
 
 
 def descend_on_columns(

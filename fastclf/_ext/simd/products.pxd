@@ -163,3 +163,15 @@ cdef inline void add_inner_products(
     if a < n_left:
         inner_strip(1, left + a * width, right, a + 1 if lower else n_right, width,
                     out + a * out_step, out_step, paired)
+
+
+cdef inline void add_scaled_square(
+    const double* panel, const double* factor, double* scaled, Py_ssize_t size, Py_ssize_t width,
+    double* table,
+) noexcept nogil:
+    # Adds the lower triangle of scaled @ panel.T. If `scaled` is `panel`, the factor acts twice.
+    cdef Py_ssize_t i, j
+    for j in range(size):
+        for i in range(width):
+            scaled[j * width + i] = panel[j * width + i] * factor[i]
+    add_inner_products(scaled, size, panel, size, width, True, table, size, False)

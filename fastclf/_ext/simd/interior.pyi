@@ -1,0 +1,13 @@
+from collections.abc import Callable
+
+from ..._typing import Codes, Floats
+from .cholesky import Cholesky
+from .design import Design
+
+def follow_path(
+    design: Design,
+    labels: Codes,
+    weights: Floats | None,
+    factorise: Callable[[Floats], Cholesky],
+    most_steps: int,
+) -> tuple[Floats, Floats, int]: ...

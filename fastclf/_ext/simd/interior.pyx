@@ -1,0 +1,198 @@
+"""An interior-point method for the hinge loss (Mehrotra, 1992; Ferris and Munson, 2002).
+
+Row i, times its sign, is z. Its margin z.theta is 1 + surplus - shortfall, and its multiplier is a
+share of its weight c. At the optimum ridge * theta = sum(c * share * z), and both share * surplus
+and (1 - share) * shortfall are 0. The method lowers those products together, in a dozen or two
+steps however the rows lie.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t
+
+from ..arrays cimport doubles, new_matrix
+from ..memory cimport pieces
+from .design cimport Design
+from .products cimport Strided, add_inner_products, add_scaled_square, add_weighted_columns
+from .vectors cimport DOUBLES, lane_max, lane_sum, maximum, splat, vdouble
+
+cnp.import_array()
+
+cdef enum:
+    WIDTH = 96  # rows in a panel
+
+
+cdef struct Unknowns:
+    vdouble* share
+    vdouble* surplus
+    vdouble* shortfall
+
+
+@cython.final
+cdef class Path:
+    cdef cnp.ndarray storage
+    cdef Py_ssize_t size, n_panels, n_vectors
+    cdef double* panels
+    cdef double* scaled
+    cdef Unknowns now, step
+    cdef vdouble* weight
+    cdef vdouble* rest  # 1 - share, kept apart so that it keeps its digits
+    cdef vdouble* inverse_share
+    cdef vdouble* inverse_rest
+    cdef vdouble* response  # of a share to its row's margin
+    cdef vdouble* aimed_surplus
+    cdef vdouble* aimed_shortfall
+    cdef vdouble* work
+
+    def __init__(self, Design design, const int32_t[::1] labels, const double[::1] weights):
+        cdef Py_ssize_t p, i, j, count, size = design.d + 1
+        self.size, self.n_panels = size, pieces(design.n, WIDTH)
+        cdef Py_ssize_t n = self.n_panels * WIDTH, v = n // DOUBLES
+        self.storage = new_matrix(14 + size + pieces(size, self.n_panels), n, True)
+        cdef vdouble* runs = <vdouble*>self.storage.data
+        self.n_vectors, self.weight, self.rest, self.work = v, runs, runs + v, runs + 2 * v
+        self.now = Unknowns(runs + 3 * v, runs + 4 * v, runs + 5 * v)
+        self.step = Unknowns(runs + 6 * v, runs + 7 * v, runs + 8 * v)
+        self.inverse_share, self.inverse_rest = runs + 9 * v, runs + 10 * v
+        self.aimed_surplus, self.aimed_shortfall = runs + 11 * v, runs + 12 * v
+        self.response, self.panels = runs + 13 * v, <double*>(runs + 14 * v)
+        self.scaled = self.panels + size * n
+        cdef double* panel
+        for i in range(v):
+            self.now.share[i] = self.rest[i] = splat(0.5)
+            self.now.surplus[i] = self.now.shortfall[i] = splat(1)
+        for p in range(self.n_panels):
+            panel, count = self.panels + p * size * WIDTH, min(design.n - p * WIDTH, <int>WIDTH)
+            design.X.panel(NULL, p * WIDTH, count, design.origin, panel, WIDTH)
+            for i in range(count):
+                panel[design.d * WIDTH + i] = design.intercept
+                (<double*>self.weight)[p * WIDTH + i] = (
+                    1 if weights is None else weights[p * WIDTH + i]
+                )
+                for j in range(size):
+                    panel[j * WIDTH + i] *= 2 * labels[p * WIDTH + i] - 1
+
+    cdef cnp.ndarray hessian(self):
+        """Return its lower triangle."""
+        cdef cnp.ndarray matrix = new_matrix(self.size, self.size, True)
+        cdef Py_ssize_t v, p
+        with nogil:
+            for v in range(self.n_vectors):
+                self.inverse_share[v] = splat(1) / self.now.share[v]
+                self.inverse_rest[v] = splat(1) / self.rest[v]
+                self.response[v] = splat(1) / (
+                    self.now.surplus[v] * self.inverse_share[v]
+                    + self.now.shortfall[v] * self.inverse_rest[v]
+                )
+                self.work[v] = self.weight[v] * self.response[v]
+            for p in range(self.n_panels):
+                add_scaled_square(self.panels + p * self.size * WIDTH,
+                                  <double*>self.work + p * WIDTH, self.scaled, self.size, WIDTH,
+                                  <double*>matrix.data)
+        return matrix
+
+    cdef cnp.ndarray aim(self, factor, double product, double correction):
+        """Set the step towards equal products, and return the theta at its end.
+
+        With a `correction` of 1, it allows for what the last step's own products would leave.
+        """
+        cdef cnp.ndarray theta, pull = new_matrix(self.size, 1, True)
+        cdef Py_ssize_t v, p
+        cdef vdouble move
+        for v in range(self.n_vectors):
+            move = splat(correction) * self.step.share[v]
+            self.aimed_surplus[v] = (
+                (splat(product) - move * self.step.surplus[v]) * self.inverse_share[v]
+            )
+            self.aimed_shortfall[v] = (
+                (splat(product) + move * self.step.shortfall[v]) * self.inverse_rest[v]
+            )
+            self.step.share[v] = splat(1) + self.aimed_surplus[v] - self.aimed_shortfall[v]
+            self.work[v] = self.weight[v] * (
+                self.now.share[v] + self.response[v] * self.step.share[v]
+            )
+        for p in range(self.n_panels):
+            add_inner_products(<double*>self.work + p * WIDTH, 1,
+                               self.panels + p * self.size * WIDTH, self.size, WIDTH, False,
+                               <double*>pull.data, 0, False)
+        theta = factor.solve(pull)
+        for v in range(self.n_vectors):
+            self.work[v] = splat(0)
+        for p in range(self.n_panels):
+            add_weighted_columns(Strided(<double*>theta.data, 0, 1), 1,
+                                 self.panels + p * self.size * WIDTH, self.size, WIDTH,
+                                 <double*>self.work + p * WIDTH, False, NULL)
+        for v in range(self.n_vectors):
+            self.step.share[v] = move = self.response[v] * (self.step.share[v] - self.work[v])
+            self.step.surplus[v] = self.aimed_surplus[v] - self.now.surplus[v] * (
+                splat(1) + move * self.inverse_share[v]
+            )
+            self.step.shortfall[v] = self.aimed_shortfall[v] - self.now.shortfall[v] * (
+                splat(1) - move * self.inverse_rest[v]
+            )
+        return theta
+
+    cdef double longest_step(self) noexcept:
+        """Return the length, up to 1, that takes some unknown nearly to 0."""
+        cdef vdouble loss = splat(0.995)
+        cdef Py_ssize_t v
+        for v in range(self.n_vectors):
+            loss = maximum(loss, maximum(
+                maximum(-self.step.share[v] * self.inverse_share[v],
+                        self.step.share[v] * self.inverse_rest[v]),
+                maximum(-self.step.surplus[v] / self.now.surplus[v],
+                        -self.step.shortfall[v] / self.now.shortfall[v]),
+            ))
+        return 0.995 / lane_max(loss)
+
+    cdef (double, double) gap_after(self, double length) noexcept:
+        """Return the weighted totals of the products, and of the shares, that far along."""
+        cdef vdouble gap = splat(0), shares = splat(0), t = splat(length), move
+        cdef Py_ssize_t v
+        for v in range(self.n_vectors):
+            move = t * self.step.share[v]
+            shares = shares + self.weight[v] * (self.now.share[v] + move)
+            gap = gap + self.weight[v] * (
+                (self.now.share[v] + move) * (self.now.surplus[v] + t * self.step.surplus[v])
+                + (self.rest[v] - move) * (self.now.shortfall[v] + t * self.step.shortfall[v])
+            )
+        return lane_sum(gap), lane_sum(shares)
+
+    cdef void advance(self, double length) noexcept:
+        cdef vdouble t = splat(length)
+        cdef Py_ssize_t v
+        for v in range(self.n_vectors):
+            self.now.share[v] = self.now.share[v] + t * self.step.share[v]
+            self.rest[v] = self.rest[v] - t * self.step.share[v]
+            self.now.surplus[v] = self.now.surplus[v] + t * self.step.surplus[v]
+            self.now.shortfall[v] = self.now.shortfall[v] + t * self.step.shortfall[v]
+
+
+def follow_path(Design design, labels, weights, factorise, Py_ssize_t most_steps):
+    """Return theta and the rows' shares near the optimum, and the number of steps taken.
+
+    `factorise` adds the ridge to a matrix, and returns its `Cholesky`.
+    """
+    cdef Path path = Path(design, labels, weights)
+    cdef cnp.ndarray theta = new_matrix(path.size, 1, True), end
+    cdef double* values = doubles(theta, path.size)
+    cdef double gap, shares, ratio, length, new_gap
+    cdef Py_ssize_t steps = 0, j
+    gap, shares = path.gap_after(0)
+    cdef double n_products = 2 * gap  # each starts at a half, so this is twice the total weight
+    while steps < most_steps and gap > 1e-8 * shares:
+        factor = factorise(path.hessian())
+        path.aim(factor, 0, 0)
+        ratio = path.gap_after(path.longest_step())[0] / gap
+        end = path.aim(factor, ratio * ratio * ratio * gap / n_products, 1)
+        length = path.longest_step()
+        new_gap, shares = path.gap_after(length)
+        if not 0 < new_gap < 1e30:
+            break
+        path.advance(length)
+        for j in range(path.size):
+            values[j] += length * ((<double*>end.data)[j] - values[j])
+        gap, steps = new_gap, steps + 1
+    return theta, np.minimum(path.storage[3, :design.n], 1), steps
