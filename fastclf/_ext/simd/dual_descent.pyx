@@ -110,7 +110,8 @@ cdef class TwoClassDescent(Descent):
     of multipliers, and it has the same optimum.
     """
 
-    cdef double share, lag
+    cdef double share, lag, reach
+    cdef Py_ssize_t n_sweeps
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -119,11 +120,15 @@ cdef class TwoClassDescent(Descent):
         # would not answer at all.
         response = square * np.sum(costs / (costs * np.asarray(self.norms) + 0.5))
         self.share = 100 / max(response, 100) if self.squared else 1
+        self.reach = 1
 
     cdef void end_sweep(self) noexcept nogil:
         self.weights[self.X.d, 0] += self.share * self.lag
         self.worst = max(self.worst, fabs(self.share * self.lag * self.intercept))
         self.lag -= self.share * self.lag
+        self.n_sweeps += 1
+        if self.n_sweeps == 15:  # only slow directions are left, and overshooting hastens those
+            self.reach = 1.4
 
     cdef bint improve(self, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t first = 0, count = 0, d = self.X.d
@@ -145,7 +150,7 @@ cdef class TwoClassDescent(Descent):
             return -slope <= self.clearance
         self.worst = max(self.worst, slope, -slope)
         extra += self.share * self.intercept * self.intercept
-        new = min(max(old - slope / max(self.norms[i] + extra, 1e-300), 0), cap)
+        new = min(max(old - self.reach * slope / max(self.norms[i] + extra, 1e-300), 0), cap)
         self.alpha[i, 0] = new
         cdef double move = sign * (new - old)
         w[d] += self.share * move * self.intercept

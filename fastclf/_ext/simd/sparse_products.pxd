@@ -14,14 +14,18 @@ cdef inline double sparse_dot(
     const int32_t* columns, const double* values, Py_ssize_t count, const double* weights,
     Py_ssize_t step,
 ) noexcept nogil:
-    cdef double even = 0, odd = 0
-    cdef Py_ssize_t at
-    for at in range(count // 2):
-        even += values[2 * at] * weights[columns[2 * at] * step]
-        odd += values[2 * at + 1] * weights[columns[2 * at + 1] * step]
-    if count % 2:
-        even += values[count - 1] * weights[columns[count - 1] * step]
-    return even + odd
+    cdef double first = 0, second = 0, third = 0, fourth = 0
+    cdef Py_ssize_t at = 0
+    while at + 4 <= count:
+        first += values[at] * weights[columns[at] * step]
+        second += values[at + 1] * weights[columns[at + 1] * step]
+        third += values[at + 2] * weights[columns[at + 2] * step]
+        fourth += values[at + 3] * weights[columns[at + 3] * step]
+        at += 4
+    while at < count:
+        first += values[at] * weights[columns[at] * step]
+        at += 1
+    return (first + second) + (third + fourth)
 
 
 cdef inline void add_sparse(
