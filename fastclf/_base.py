@@ -31,7 +31,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     n_features_in_: int
 
     def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, value)
+        super().__setattr__(name, value)
         if name[-1] == "_":
             self.__dict__["_derived"] = {}
 

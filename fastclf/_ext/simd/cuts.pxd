@@ -71,3 +71,4 @@ cdef class CutSearch:
     cdef double unsplit_score(self) noexcept nogil
     cdef void start_after(self, Items rest) noexcept nogil
     cdef int search(self, const Items* items, bint offset, bint open_ended) except -1 nogil
+    cdef int search_one(self, const Items* items, int32_t key) except -1 nogil

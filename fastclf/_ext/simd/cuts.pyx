@@ -2,7 +2,8 @@
 
 Rows are counted into bins of keys, and the cuts between bins are scored. A bound then says which
 bins could hide a better cut, and only those are opened, by the same routine. Few rows are given
-one bin each, by counting smaller keys, so nothing is ever sorted.
+one bin each, by counting smaller keys, so nothing is ever sorted. A handful of rows in two classes,
+or a single cut among few classes, is scored with no histogram at all.
 
 A side with class weights c and total w scores G = sum(c**2) / w for Gini, and
 sum(c log c) - w log w for entropy; a cut scores the sum of its sides. G is convex, so adding any
@@ -142,6 +143,29 @@ cdef class CutSearch:
         whether the keys differ.
         """
         return refine(self, items, self.before if offset else NULL, 1, open_ended, 0)
+
+    cdef int search_one(self, const Items* items, int32_t key) except -1 nogil:
+        """Search all the node's rows, each of which has this key or the next."""
+        if self.n_outputs > 1 or self.n_planes > min(self.n_present, 4):
+            return self.search(items, False, False)
+        cdef double left[4 * DOUBLES]
+        cdef double scores[DOUBLES]
+        cdef int64_t weight, label, total = 0, odd = 0, upper = 0, last = 0
+        cdef Py_ssize_t i
+        for i in range(items.count):
+            label = label_of(items.tags[i])
+            weight = weight_of(items.tags[i]) & <int64_t>(items.keys[i] - key - 1)
+            total, odd = total + weight, odd + (weight & -(label & 1))
+            upper, last = upper + (weight & -(label >> 1)), last + (weight & -(label & label >> 1))
+        store(left, splat(total - odd - upper + last))
+        store(left + DOUBLES, splat(odd - last))
+        store(left + 2 * DOUBLES, splat(upper - last))
+        store(left + 3 * DOUBLES, splat(last))
+        cdef Edges edges = Edges(&left[0], DOUBLES, NULL, NULL, NULL, NULL, NULL, &scores[0])
+        cdef double score = score_edges(self, False, self.entropy, False, 1, &edges)
+        if rivals_best(self, score):
+            offer_cut(self, score, key)
+        return True
 
 
 cdef int refine(

@@ -161,6 +161,7 @@ cdef class Store(Job):
         cdef Py_ssize_t span = self.panels.span, height = self.panels.height, start = 0, stop, i, j
         cdef Py_ssize_t first = index * self.rows_per_chunk, at
         cdef Py_ssize_t last = min(first + self.rows_per_chunk, self.rows.count), count
+        cdef Block block
         cdef double* tile = <double*>allocate(height * span, sizeof(double))
         try:
             while start < (last if self.mirrored else self.panels.count):
@@ -168,8 +169,13 @@ cdef class Store(Job):
                 stop, at = min(start + span, last if self.mirrored else self.panels.count), first
                 while at < last:
                     count = min(height, last - at)
-                    self.panels.fill(self.left, Block(self.rows.chosen, at, count), start, stop,
-                                     tile, span)
+                    block = Block(self.rows.chosen, at, count)
+                    if stop - start == span and not self.mirrored:  # so no padding is written
+                        self.panels.fill(self.left, block, start, stop, &self.out[at, start],
+                                         self.panels.count)
+                        at += count
+                        continue
+                    self.panels.fill(self.left, block, start, stop, tile, span)
                     for i in range(count):
                         memcpy(&self.out[at + i, start], tile + i * span,
                                (stop - start) * sizeof(double))

@@ -7,7 +7,7 @@ input.
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from ..memory cimport pieces
@@ -34,7 +34,17 @@ cdef inline void convert(
     const number* first, Py_ssize_t step, Py_ssize_t count, double* out
 ) noexcept nogil:
     cdef Py_ssize_t i
+    cdef uint64_t shifted, spread = 0
     if step == sizeof(number):
+        if number is int64_t:
+            # AVX2 cannot convert these, but a small one can be laid in a double's mantissa.
+            for i in range(count):
+                shifted = <uint64_t>first[i] + (1ULL << 51)
+                spread |= shifted
+                (<uint64_t*>out)[i] = shifted | 0x4330000000000000ULL
+                out[i] -= 6755399441055744.0
+            if not spread >> 52:
+                return
         for i in range(count):
             out[i] = first[i]
     else:
@@ -172,6 +182,9 @@ cdef class Rows:
         cdef const char* source[DOUBLES]
         cdef const double* row[DOUBLES]
         cdef Py_ssize_t group, piece, i, j, at, size
+        cdef bint adjacent = (
+            not chosen and self.d <= STRIP and self.row_step == self.d * self.column_step
+        )
         if self.sparse:
             for j in range(self.d):
                 for i in range(count):
@@ -195,6 +208,12 @@ cdef class Rows:
                 if self.dtype == cnp.NPY_DOUBLE and self.column_step == sizeof(double):
                     rows_to_columns(<const double**>source, self.d, centre,
                                     out + group * DOUBLES, width)
+                    continue
+                if adjacent and (group + 1) * DOUBLES <= count:
+                    self.read(source[0], self.column_step, DOUBLES * self.d, strip)
+                    for i in range(DOUBLES):
+                        row[i] = strip + i * self.d
+                    rows_to_columns(row, self.d, centre, out + group * DOUBLES, width)
                     continue
                 for piece in range(pieces(self.d, STRIP)):
                     j = piece * STRIP

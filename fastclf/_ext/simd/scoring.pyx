@@ -1,7 +1,7 @@
 """Class scores, turned into labels or probabilities while they are still in cache."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isnan
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -11,8 +11,8 @@ from .elementary cimport vexp, vlog1p
 from .products cimport PANEL
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, absolute, less_bits, load, maximum, minimum, splat, store, transpose, vdouble,
-    where_less, zip_high, zip_low,
+    DOUBLES, absolute, bits_of, from_bits, less_bits, load, maximum, minimum, splat, splat_long,
+    store, transpose, vdouble, vlong, where_less, zip_high, zip_low,
 )
 
 cnp.import_array()
@@ -117,28 +117,44 @@ cdef class Scoring(Job):
             else:
                 self.X.panel(NULL, start, count, NULL, buffer, width)
                 self.scorer.score_panel(buffer, width, scores)
-            for i in range(pieces(count, DOUBLES)):
-                self.finish(scores + i * DOUBLES, start + i * DOUBLES,
-                            min(DOUBLES, count - i * DOUBLES))
+            if classes == 2:  # a constant, so that their short loops unroll
+                self.finish_block(2, scores, start, count)
+            else:
+                self.finish_block(classes, scores, start, count)
             start += count
         free(scores)
         return 0
 
-    cdef void finish(self, double* scores, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-        """Write the output for one vector of rows."""
-        cdef Py_ssize_t classes = self.scorer.n_classes, width = self.width, first = 0, i, k
-        cdef vdouble score, top = splat(-INFINITY), best = splat(0)
-        cdef unsigned finite = EVERY_LANE, number = EVERY_LANE
+    cdef inline void finish_block(
+        self, Py_ssize_t classes, double* scores, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t v, k, n_vectors = pieces(count, DOUBLES)
+        cdef vlong flaws = splat_long(0)
+        cdef vdouble score
         for k in range(classes):
+            for v in range(n_vectors):
+                score = load(scores + k * self.width + v * DOUBLES)
+                flaws = flaws | bits_of(score - score)  # NaN unless the score is finite
+        if less_bits(from_bits(flaws), splat(1)) != EVERY_LANE:
+            self.any_not_finite = True
+            for k in range(classes):
+                for v in range(count):
+                    if isnan(scores[k * self.width + v]):
+                        self.any_nan = True
+        for v in range(n_vectors):
+            self.finish(classes, scores + v * DOUBLES, start + v * DOUBLES,
+                        min(DOUBLES, count - v * DOUBLES))
+
+    cdef inline void finish(
+        self, Py_ssize_t classes, double* scores, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
+        """Write the output for one vector of rows."""
+        cdef Py_ssize_t width = self.width, first = 0, i, k
+        cdef vdouble score, top = splat(-INFINITY), best = splat(0)
+        for k in range(0 if self.output == RAW_SCORES else classes):
             score = load(scores + k * width)
-            finite &= less_bits(absolute(score), splat(INFINITY))
-            number &= less_bits(splat(-1), absolute(score))
             best = where_less(top, score, splat(k), best)
             top = maximum(score, top)
-        if finite != EVERY_LANE:
-            self.any_not_finite = True
-        if number != EVERY_LANE:
-            self.any_nan = True
         if self.output == BEST_CLASS:
             for i in range(count):
                 (<Py_ssize_t*>self.out)[start + i] = <Py_ssize_t>(<double*>&best)[i]

@@ -6,11 +6,9 @@ from .cuts cimport CutSearch, Items, Tag
 from .rows cimport Rows
 
 
-cdef enum:  # keys for a threshold on unranked values, which tell its two neighbours from the rest
-    FAR_LEFT = 1
-    NEXT_LEFT
-    NEXT_RIGHT
-    FAR_RIGHT
+cdef enum:
+    # Unranked values get the keys 1 to 4, of which the middle two are a threshold's neighbours.
+    NEXT_LEFT = 2
 
 
 cdef struct Span:

@@ -228,6 +228,19 @@ cdef inline int attempt(
     return varies
 
 
+cdef inline int attempt_drawn(
+    Splitter self, const Span* node, Py_ssize_t feature, int32_t key, bint missing_left,
+    double threshold,
+) except -1 nogil:
+    # `keys` holds `key` for the rows that go left, and the next one for the rest.
+    cdef Items items = Items(self.keys, node.tags, node.count)
+    self.cuts.trial, self.cuts.direction = self.cuts.trial + 1, self.directions[feature]
+    self.cuts.search_one(&items, key)
+    if won(self):
+        self.choice = Choice(self.cuts.best.score, feature, key, missing_left, threshold, 0, 0)
+    return True
+
+
 cdef inline bint won(Splitter self) noexcept nogil:
     return self.cuts.best.trial == self.cuts.trial
 
@@ -283,10 +296,7 @@ cdef int try_values(
         missing_left = draw_bits(&stream) & 1
     for i in range(node.count):
         keys[i] = NEXT_LEFT + (values[i] > edge if missing_left else not values[i] <= edge)
-    attempt(self, Items(keys, node.tags, node.count), feature, False, False)
-    if won(self):
-        self.choice.missing_left, self.choice.threshold = missing_left, threshold
-    return True
+    return attempt_drawn(self, node, feature, NEXT_LEFT, missing_left, threshold)
 
 
 cdef inline int32_t draw_cut(
@@ -335,10 +345,7 @@ cdef int try_at_random(
         missing_left = draw_bits(&stream) & 1
     for i in range(node.count):
         keys[i] = cut + (not missing_left if keys[i] == MISSING else keys[i] > cut)
-    attempt(self, Items(keys, node.tags, node.count), feature, False, False)
-    if won(self):
-        self.choice.missing_left, self.choice.threshold = missing_left, threshold
-    return True
+    return attempt_drawn(self, node, feature, cut, missing_left, threshold)
 
 
 cdef inline Py_ssize_t entries_in_span(

@@ -35,6 +35,7 @@ cdef enum:
     GROUP = 8
     STRIDE = 4
     FEW_ROWS = 24
+    SMALL_TREE = 1024  # steps
 
 
 cdef struct Walker:
@@ -165,6 +166,15 @@ cdef class Walk(Job):
         cdef Py_ssize_t d = self.X.d, width = work.width
         cdef const double* plain = <const double*>self.X.data + start * d if self.X.plain else NULL
         cdef uint32_t lowest = 1, key
+        if plain and n_used <= 4:  # a row's own loop would cost more than its keys
+            for i in range(count):
+                keys[i * width] = 0
+            for j in range(n_used):
+                x = plain + used[j]
+                for i in range(count):
+                    key = keys[i * width + 1 + j] = key_or(x[i * d], if_missing)
+                    lowest = min(lowest, key)
+            return not lowest
         for i in range(count):
             x, keys[0] = plain + i * d if plain else self.X.block(start + i, 1, work.buffer), 0
             if n_used == d and d >= 8:
@@ -257,7 +267,9 @@ cdef class Walk(Job):
         cdef Py_ssize_t width = work.width, root
         cdef bint in_place = self.output == MEAN_SHARES
         cdef double* sums = <double*>self.out + start * classes if in_place else work.sums
-        memset(sums, 0, count * classes * sizeof(double))
+        cdef bint lone = n_trees == 1 and not self.skipped
+        cdef bint small = lone and self.trees.roots[1] <= SMALL_TREE
+        memset(sums, 0, count * classes * sizeof(double) * (not small))
         for i in range(count):
             rows[i] = i
         for tree in range(n_trees):
@@ -282,12 +294,15 @@ cdef class Walk(Job):
                     (<Py_ssize_t*>self.out)[(start + i) * n_trees + tree] = (
                         self.trees.details[work.stops[i]].node
                     )
-            elif self.output == BEST_CLASS and n_trees == 1 and not self.skipped:
+            elif small:
+                self.repeat_leaves(work.stops, start, count, sums)
+            elif lone and self.output == BEST_CLASS:
                 self.name_leaves(work.stops, start, count, sums)
-                return 0
             else:
                 for i in range(n_open):
                     self.credit(work.stops[i], sums + rows[i] * classes)
+            if lone:
+                return 0
             if tree % 64 == 63:
                 poll()
         if in_place:
@@ -297,6 +312,29 @@ cdef class Walk(Job):
             for i in range(count):
                 self.conclude(sums + i * classes, start + i)
         return 0
+
+    cdef inline void repeat_leaves(
+        self, const uint32_t* leaves, Py_ssize_t start, Py_ssize_t count, double* sums
+    ) noexcept nogil:
+        """Work out a small lone tree's answer for the first row in each leaf, and copy it."""
+        cdef int32_t first_row[SMALL_TREE]
+        cdef Py_ssize_t i, k, first, classes = self.trees.n_classes
+        cdef Py_ssize_t* best = <Py_ssize_t*>self.out + start if self.output == BEST_CLASS else NULL
+        memset(first_row, -1, self.trees.roots[1] * sizeof(int32_t))
+        for i in range(count):
+            first = first_row[leaves[i]]
+            if first < 0:
+                first_row[leaves[i]] = i
+                memset(sums + i * classes, 0, classes * sizeof(double))
+                self.credit(leaves[i], sums + i * classes)
+                self.conclude(sums + i * classes, start + i)
+            elif best:
+                best[i] = best[first]
+            elif classes == 2:
+                sums[2 * i], sums[2 * i + 1] = sums[2 * first], sums[2 * first + 1]
+            else:
+                for k in range(classes):
+                    sums[i * classes + k] = sums[first * classes + k]
 
     cdef inline void name_leaves(
         self, const uint32_t* leaves, Py_ssize_t start, Py_ssize_t count, double* sums
