@@ -1,10 +1,15 @@
 import numpy as np
 import pytest
-from helpers import clusters, sparse_counts, start_and_end_times
+from helpers import around, clusters, seeds, sparse_counts, start_and_end_times
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn import svm as reference
 
+from fastclf._ext.simd.interior import follow_path
+from fastclf._linear.data_term import make_design
+from fastclf._linear.directions import factorise
 from fastclf.svm import LinearSVC
 
 FORMS = [
@@ -86,3 +91,36 @@ def test_l1_finds_the_gap_between_two_timestamps(gap, form):
     plain = np.column_stack([(X[:, 1] - X[:, 0]) / gap, X[:, 2]])
     expected = LinearSVC(penalty="l1").fit(plain, y).predict(plain)
     assert np.mean(LinearSVC(penalty="l1").fit(form(X), y).predict(X) == expected) > 0.98
+
+
+@given(seeds, around(4, 96, 192), around(2, 8, 40), st.sampled_from([1e-3, 1, 1e3]))
+def test_the_interior_path_ends_with_no_duality_gap(seed, n, d, C):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(3, size=(n, d)), rng.integers(2, size=n, dtype=np.int32)
+    weights, ridge = np.append(1.0, rng.integers(3, size=n - 1)), np.full(d + 1, 1 / C)
+    design = make_design(X, 1.0, centred=False)
+    theta, shares, _ = follow_path(design, y, weights, ridge, factorise, 50)
+    Z = np.column_stack([X, np.ones(n)]) * (2 * y - 1)[:, None]
+    primal = weights @ np.maximum(1 - Z @ theta[:, 0], 0) + (theta**2).sum() / (2 * C)
+    dual = weights @ shares - C * np.sum((weights * shares @ Z) ** 2) / 2
+    assert primal == pytest.approx(dual, rel=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1, [25000, 12, 1]])
+def test_multipliers_alone_end_where_the_interior_path_leads(scale, monkeypatch):
+    X, y = clusters(2, 600, 3, 3)
+    expected = LinearSVC(loss="hinge").fit(X * scale, y).decision_function(X * scale)
+    monkeypatch.setattr("fastclf._linear.multipliers._PATH_CELLS", 0)
+    found = LinearSVC(loss="hinge").fit(X * scale, y).decision_function(X * scale)
+    assert_allclose(found, expected, atol=3e-3)
+
+
+def test_l1_meets_its_conditions_on_wide_columns_with_an_offset():
+    X, y = clusters(1, 60, 150, 2, gap=1.5)
+    X = X * np.geomspace(1e-2, 1e2, 150) + 100
+    model = LinearSVC(penalty="l1").fit(X, y)
+    theta = np.append(model.coef_, model.intercept_)
+    Z = np.column_stack([X, np.ones(60)]) * (2 * y - 1)[:, None]
+    pull = 2 * np.maximum(1 - Z @ theta, 0) @ Z
+    assert_allclose(pull[theta != 0], np.sign(theta[theta != 0]), atol=1e-4)
+    assert np.abs(pull).max() < 1 + 1e-4

@@ -118,6 +118,34 @@ def test_a_far_outlier_on_its_own_side_changes_nothing(size):
     assert_allclose(model.coef_, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("seed", "n", "d", "classes", "size"),
+    [(0, 300, 5, 3, 1e9), (2, 500, 10, 6, -1e12), (0, 30_000, 4, 3, -1e12)],
+)
+def test_a_far_outlier_among_several_classes_only_orders_their_slopes(seed, n, d, classes, size):
+    X, y = clusters(seed, n, d, classes, gap=1.5)
+    X[0, 0] = size
+    model = LogisticRegression().fit(X, y)
+
+    def function(t):
+        w = t[classes:].reshape(classes, d)
+        loss, slope, pull = loss_and_gradient(w, t[:classes], X[1:], y[1:], np.ones(n - 1))
+        return (loss + (w**2).sum() / 2) / n, np.r_[pull, (slope + w).ravel()] / n
+
+    slopes = np.eye(classes * (d + 1))[classes::d]
+    leads = np.sign(size) * np.delete(slopes[y[0]] - slopes, y[0], axis=0)
+    ordered, start = optimize.LinearConstraint(leads, 0), np.zeros(len(leads.T))
+    best = optimize.minimize(function, start, jac=True, constraints=ordered, tol=1e-13).fun
+    assert objective(model, X, y) == pytest.approx(n * best, rel=1e-6)
+
+
+def test_l1_gets_past_a_far_outlier():
+    X, y = clusters(1, 400, 900, 2, gap=1.5)
+    X[0, 0] = 1e8
+    found, tight = (LogisticRegression(l1_ratio=1, tol=tol).fit(X, y) for tol in (1e-4, 1e-8))
+    assert objective(found, X, y) == pytest.approx(objective(tight, X, y), rel=1e-6)
+
+
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 def test_liblinear_penalises_the_intercept(penalty):
     X, y = clusters(4, 60, 3, 2)

@@ -11,6 +11,8 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from fastclf._ext.simd.rows import dense_copy
+
 CHOICES = {
     "C": [1e-6, 1, 1e4],
     "alpha": [0, 1],
@@ -125,3 +127,10 @@ def test_every_parameter_is_checked_and_a_failed_fit_changes_nothing(model):
     with pytest.raises(ValueError, match="continuous"):
         model.fit(X[:, :2], y + 0.5)
     assert_array_equal(scores(model, X), expected)
+
+
+@pytest.mark.parametrize("edge", [0, 2**51 - 1, 2**51, -(2**51), -(2**51) - 1, 2**63 - 1, -(2**63)])
+def test_whole_numbers_of_any_size_are_read_as_numpy_converts_them(edge):
+    X = np.random.default_rng(0).integers(-(2**40), 2**40, size=(9, 13))
+    X[4, 5] = edge
+    assert_array_equal(dense_copy(X), X.astype(np.float64))

@@ -51,6 +51,7 @@ class Directions:
         self._budget = 40.0  # passes that one approximation may cost
         self._boost = 1
         self._spent = 0
+        self._promised = 0.0  # by the last step, if it came from a trusted factor of tall data
         self._solve: Solve | None = None
         self._plan()
 
@@ -104,13 +105,21 @@ class Directions:
 
     def newton_step(self, gradient: Floats, accuracy: float) -> Floats:
         """Return the step to subtract. `accuracy` bounds the share of the decrease forgone."""
+        if self._promised and self._solve and accuracy > REFINED:
+            # A step that left so little did not change the Hessian, so its factor serves again.
+            step, promised, self._promised = self._solve(gradient), self._promised, 0.0
+            if inner(gradient, step) < 0.02 * accuracy * promised:
+                return step
         worn = self._spent >= (1 if self.renewal_cost <= _CHEAP else self.renewal_cost)
         if self._solve is None or worn:
             self._solve, trusted = self._approximate()
             self._spent = 0
             if trusted and accuracy > REFINED:
                 self._spent = int(self.renewal_cost) + 1
-                return self._solve(gradient)
+                step = self._solve(gradient)
+                if self._data.n_rows >= max(_ROWS_TO_TRUST * gradient.size, 5000):
+                    self._promised = inner(gradient, step)
+                return step
         hessian_times = partial(self._data.hessian_times, ridge=self.ridge)
         step, products = conjugate_gradients(hessian_times, self._solve, gradient, accuracy)
         self._spent += products

@@ -6,7 +6,6 @@ linear in the rows, and none cares about the columns' units or the size of C.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,7 @@ _STIFFENING = 5.0
 _STIFFEST = 1e5
 #: Up to this many values and columns, an interior-point method finds the start.
 _PATH_CELLS, _PATH_COLUMNS = 2**18, 256
-_MOST_PATH_STEPS = 50
+_PATH_STEPS = 50
 
 
 def minimise_hinge(
@@ -51,9 +50,8 @@ def minimise_hinge(
     counts[: design.n] = 1 if weights is None else weights > 0
     n_iter, violation = 0, 1.0
     small = design.n * design.d <= _PATH_CELLS and design.d <= _PATH_COLUMNS
-    if small and n_scores == 1 and not hard and max_iter > _MOST_PATH_STEPS:
-        factorised = partial(factorise, ridge=ridge)
-        theta, shares, n_iter = follow_path(design, labels, weights, factorised, _MOST_PATH_STEPS)
+    if small and n_scores == 1 and not hard and max_iter > _PATH_STEPS:
+        theta, shares, n_iter = follow_path(design, labels, weights, ridge, factorise, _PATH_STEPS)
         loss.anchors[0, : design.n], violation = shares, tol
     while True:
         accuracy = min(1e-3, max(violation, tol) * 1e-3)

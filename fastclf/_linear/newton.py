@@ -75,7 +75,7 @@ def minimise(
     value, gradient = objective.evaluate(theta)
     if not isfinite(value):
         raise FloatingPointError("The objective is not finite.")
-    accuracy, creeping, last_gradient = 0.1, 0, gradient
+    accuracy, creeping, doubted, last_gradient = 0.1, 0, approached, gradient
     endless: Outcome = "unbounded" if floor else "stalled"  # only an unpenalised fit has a floor
     for n_iter in range(1, max_iter + 1):
         advance(1)
@@ -83,14 +83,14 @@ def minimise(
         decrement, size = inner(gradient, step), abs(value) + 1e-290
         if not isfinite(decrement):
             raise FloatingPointError("The Newton step is not finite.")
+        if decrement < 0:  # rounding has spoilt the solve, which is no sign of an optimum
+            step, decrement = -step, -decrement
         # In the exponential tail of one far-out row, steps promise little and still matter: each
         # leaves 1/e of its slope. That ends when the row stops counting, or never.
         small = decrement <= max(tol * tol, 1e-22) * size
-        wary = (small and decrement > 1e-18 * size) and (
-            approached
-            or objective.is_crude
-            or 30 * inner(gradient, gradient) > inner(last_gradient, last_gradient)
-        )
+        slow = small and 30 * inner(gradient, gradient) > inner(last_gradient, last_gradient)
+        doubted = doubted or slow or objective.is_crude
+        wary = small and doubted and decrement > 1e-18 * size
         if (small and not creeping and not wary) or decrement <= 1e-22 * size:
             outcome: Outcome = endless if creeping > 8 else "optimal"
             return Solution(plus(theta, -1, step), n_iter, outcome)
@@ -121,9 +121,9 @@ def minimise(
         distance = decrement / size * accuracy
         accuracy = min(0.1, max(distance**0.5, 0.1 * tol * tol / distance, 1e-4))
         if wary:
-            accuracy = 1e-3
+            accuracy = 1e-3 if objective.is_crude else REFINED
         if creeping > 2:  # perhaps along a direction too flat for the Hessian's factor to resolve
-            accuracy = REFINED
+            accuracy, doubted = REFINED, True
     return Solution(theta, max_iter, endless if creeping > 30 else "out of iterations")
 
 

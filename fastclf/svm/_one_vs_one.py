@@ -7,13 +7,12 @@ from itertools import combinations
 import numpy as np
 
 from .._ext.simd.kernel_rows import KernelRows
-from .._parallel import serial_blas
 from .._typing import Array, Codes, Floats, Matrix
-from .._validation import typical_row
 from ._dual import DualProblem, InseparableError, Settings
 from ._kernel_source import KernelSource, Subset
 from ._linear_pair import LinearProblem
 from ._platt import fit_sigmoid
+from ._small_pairs import small_pairs_among, solve_small_pairs, sum_planes
 
 
 @dataclass
@@ -85,26 +84,18 @@ def fit_pairs(
             )
         report(1.0)
 
-    def solve_small(table: Array) -> set[int]:
-        """Solve pairs without coming back to Python, and return the numbers of those finished."""
-        places = np.array([number[a, b] for a, b in table.tolist()])
-        intercepts[places], steps[places] = source.small_pairs(settings.C * weights).solve(
-            table, settings.tol, settings.most_steps, dual_coef
+    waiting = [(a, b) for a, b in pairs if len(members[a]) and len(members[b])]
+    small = small_pairs_among(waiting if platt_seed is None else [], source, settings, linear_rows)
+    if len(small):
+        places = np.array([number[a, b] for a, b in small.tolist()])
+        intercepts[places], steps[places] = solve_small_pairs(
+            small, source, weights, settings, dual_coef
         )
         if coef is not None:
-            _sum_planes(source, dual_coef, coef)
-            intercepts[:] -= np.vecdot(coef, typical_row(linear_rows))
-        finished = set(places[steps[places] >= 0].tolist())
-        advance(len(finished))
-        return finished
-
-    waiting = [(a, b) for a, b in pairs if len(members[a]) and len(members[b])]
-    plain = settings.nu is None and np.inf > settings.C and platt_seed is None
-    if plain and len(waiting) > 2 and (coef is None or isinstance(linear_rows, np.ndarray)):
-        table = np.array(waiting)
-        if len(small := table[source.are_small(table)]):
-            solved = solve_small(small)
-            waiting = [pair for pair in waiting if number[pair] not in solved]
+            intercepts += sum_planes(source, dual_coef, linear_rows, coef)
+        solved = set(places[steps[places] >= 0].tolist())
+        advance(len(solved))
+        waiting = [pair for pair in waiting if number[pair] not in solved]
     source.for_each_pair(waiting, solve)
     used = np.asarray(dual_coef.any(axis=0))
     groups = [np.sort(rows[used[rows]]) for rows in members]
@@ -114,11 +105,3 @@ def fit_pairs(
     return Ensemble(
         support, n_support, dual_coef, intercepts, coef, sigmoids, steps, bool(converged.all())
     )
-
-
-def _sum_planes(source: KernelSource, dual_coef: Floats, coef: Floats) -> None:
-    """Add each pair's multipliers times its rows, which the linear kernel has centred, to coef."""
-    first, second = np.triu_indices(len(source.members), 1)
-    with serial_blas:
-        for k, rows in enumerate(source.members):
-            coef[(first == k) | (second == k)] += dual_coef[:, rows] @ source.left[rows]

@@ -11,7 +11,7 @@ from ..arrays cimport doubles, new_matrix
 from ..memory cimport allocate, clamp, pieces, round_up
 from ..pool cimport Job, poll
 from .design cimport Design
-from .products cimport add_scaled_square
+from .products cimport STRIP, add_scaled_square
 from .rows cimport Rows
 from .vectors cimport DOUBLES, add_scaled
 
@@ -37,7 +37,7 @@ cdef class Gram(Job):
         cdef Py_ssize_t start = self.n_rows * index // self.n_parts, other
         cdef Py_ssize_t stop = self.n_rows * (index + 1) // self.n_parts
         cdef double* panel = <double*>allocate(
-            (size + 2 + (size + classes) * (classes > 1)) * self.width, sizeof(double)
+            (size + 2 + classes + STRIP) * self.width, sizeof(double)
         )
         cdef double* weight = panel + size * self.width
         cdef double* factor = weight + self.width

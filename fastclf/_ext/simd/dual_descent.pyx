@@ -42,6 +42,7 @@ cdef class Descent:
     cdef double[::1] buffer
     cdef readonly object theta, multipliers
     cdef double worst
+    cdef double reach  # of a two-class step, as a multiple of the best one
     cdef double clearance  # how far inside its bound a row must be to be set aside
 
     def __init__(self, X, norms, labels, costs, double intercept, Py_ssize_t n_scores,
@@ -76,10 +77,10 @@ cdef class Descent:
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
         """Return how many whole sweeps the work amounts to, and whether it met the tolerance."""
         cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
-        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, at, other, kept
+        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, sweeps = 0, at, other, kept
         cdef double recheck = 0.1
         cdef bint converged = False, complete
-        self.clearance = 0.2
+        self.clearance, self.reach = 0.2, 1
         with nogil:
             while visits + active <= most_sweeps * n and not converged:
                 visits, self.worst, kept, complete = visits + max(active, 1), 0, 0, active == n
@@ -96,6 +97,9 @@ cdef class Descent:
                         poll()
                 self.end_sweep()
                 active, self.clearance = kept, self.worst / 10
+                # Once only slow directions are left, overshooting hastens them.
+                sweeps += 1
+                self.reach = 1.4 if sweeps >= 15 and self.worst > 3 * tolerance else 1
                 converged = complete and self.worst <= tolerance
                 if self.worst <= max(tolerance, recheck):
                     active, recheck = n, self.worst / 30
@@ -110,8 +114,7 @@ cdef class TwoClassDescent(Descent):
     of multipliers, and it has the same optimum.
     """
 
-    cdef double share, lag, reach
-    cdef Py_ssize_t n_sweeps
+    cdef double share, lag
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -120,15 +123,11 @@ cdef class TwoClassDescent(Descent):
         # would not answer at all.
         response = square * np.sum(costs / (costs * np.asarray(self.norms) + 0.5))
         self.share = 100 / max(response, 100) if self.squared else 1
-        self.reach = 1
 
     cdef void end_sweep(self) noexcept nogil:
         self.weights[self.X.d, 0] += self.share * self.lag
         self.worst = max(self.worst, fabs(self.share * self.lag * self.intercept))
         self.lag -= self.share * self.lag
-        self.n_sweeps += 1
-        if self.n_sweeps == 15:  # only slow directions are left, and overshooting hastens those
-            self.reach = 1.4
 
     cdef bint improve(self, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t first = 0, count = 0, d = self.X.d

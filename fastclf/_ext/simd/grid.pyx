@@ -30,17 +30,17 @@ PANEL_ROWS = WIDE
 cdef inline double spread(
     const double* x, const double* centre, double scale, Py_ssize_t d, double* out
 ) noexcept nogil:
-    cdef vdouble value, total = splat(0)
+    cdef vdouble value, total = splat(0), other = splat(0)
     cdef double rest = 0
     cdef Py_ssize_t j
     for j in range(d // DOUBLES):
         value = (load(x + j * DOUBLES) - load(centre + j * DOUBLES)) * splat(scale)
         store(out + j * DOUBLES, value)
-        total = multiply_add(value, value, total)
+        total, other = other, multiply_add(value, value, total)  # two sums take turns
     for j in range(d - d % DOUBLES, d):
         out[j] = (x[j] - centre[j]) * scale
         rest += out[j] * out[j]
-    return lane_sum(total) + rest
+    return lane_sum(total + other) + rest
 
 
 cdef class Grid:
@@ -90,6 +90,7 @@ cdef class Grid:
         cdef double norm = spread(x, &self.centre[0], self.scale, self.d, work), shrink = 1, lost
         cdef vdouble value, whole, limit = splat(self.reach)
         cdef vdouble sums = splat(0), squares = splat(0), errors = splat(0), largest = splat(0)
+        cdef bint box = self.form == BOX
         cdef bint pulled_in = not norm <= self.longest * self.longest
         memset(out, 0, self.step * sizeof(int32_t))
         if pulled_in and not norm < INFINITY:
@@ -106,7 +107,7 @@ cdef class Grid:
             whole = (value + splat(6755399441055744.0)) - splat(6755399441055744.0)
             store(work + j * DOUBLES, whole)
             sums, squares, value = sums + whole, multiply_add(whole, whole, squares), value - whole
-            errors = errors + (absolute(value) if self.form == BOX else value * value)
+            errors = errors + (absolute(value) if box else value * value)
         if self.form == BYTES:
             # The product needs unsigned queries. A row's size takes back what the shift gives.
             for j in range(room):
@@ -118,9 +119,9 @@ cdef class Grid:
         pulled_in |= lane_max(largest) > self.reach
         # A row of zeros has no direction, and is placed nearer to the others than its cosine is.
         pulled_in |= self.directions and not dot(x, x, self.d)
-        lost = lane_sum(errors) if self.form == BOX else sqrt(lane_sum(errors))
-        return Rounded(<int32_t>floor(lane_sum(sums if self.form == BOX else squares) / 2),
-                       lost + 0.01, pulled_in)
+        lost = lane_sum(errors) if box else sqrt(lane_sum(errors))
+        return Rounded(<int32_t>floor(lane_sum(sums if box else squares) / 2), lost + 0.01,
+                       pulled_in)
 
 
 cdef class Rounding(Job):

@@ -8,6 +8,7 @@ def follow_path(
     design: Design,
     labels: Codes,
     weights: Floats | None,
-    factorise: Callable[[Floats], Cholesky],
+    ridge: Floats,
+    factorise: Callable[[Floats, Floats], Cholesky],
     most_steps: int,
 ) -> tuple[Floats, Floats, int]: ...

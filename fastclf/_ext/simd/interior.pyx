@@ -10,12 +10,13 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from ..arrays cimport doubles, new_matrix
 from ..memory cimport pieces
 from .design cimport Design
-from .products cimport Strided, add_inner_products, add_scaled_square, add_weighted_columns
+from .products cimport STRIP, Strided, add_inner_products, add_scaled_square, add_weighted_columns
 from .vectors cimport DOUBLES, lane_max, lane_sum, maximum, splat, vdouble
 
 cnp.import_array()
@@ -32,7 +33,7 @@ cdef struct Unknowns:
 
 @cython.final
 cdef class Path:
-    cdef cnp.ndarray storage
+    cdef cnp.ndarray storage  # the shares come first
     cdef Py_ssize_t size, n_panels, n_vectors
     cdef double* panels
     cdef double* scaled
@@ -44,22 +45,25 @@ cdef class Path:
     cdef vdouble* response  # of a share to its row's margin
     cdef vdouble* aimed_surplus
     cdef vdouble* aimed_shortfall
-    cdef vdouble* work
+    cdef vdouble* margin
+    cdef vdouble* work  # after `aim`, the step's change to the margins
 
     def __init__(self, Design design, const int32_t[::1] labels, const double[::1] weights):
         cdef Py_ssize_t p, i, j, count, size = design.d + 1
         self.size, self.n_panels = size, pieces(design.n, WIDTH)
         cdef Py_ssize_t n = self.n_panels * WIDTH, v = n // DOUBLES
-        self.storage = new_matrix(14 + size + pieces(size, self.n_panels), n, True)
+        self.storage = new_matrix(15 + size + STRIP, n, True)
         cdef vdouble* runs = <vdouble*>self.storage.data
-        self.n_vectors, self.weight, self.rest, self.work = v, runs, runs + v, runs + 2 * v
-        self.now = Unknowns(runs + 3 * v, runs + 4 * v, runs + 5 * v)
-        self.step = Unknowns(runs + 6 * v, runs + 7 * v, runs + 8 * v)
+        self.n_vectors, self.now = v, Unknowns(runs, runs + v, runs + 2 * v)
+        self.step = Unknowns(runs + 3 * v, runs + 4 * v, runs + 5 * v)
+        self.weight, self.rest, self.work = runs + 6 * v, runs + 7 * v, runs + 8 * v
         self.inverse_share, self.inverse_rest = runs + 9 * v, runs + 10 * v
         self.aimed_surplus, self.aimed_shortfall = runs + 11 * v, runs + 12 * v
-        self.response, self.panels = runs + 13 * v, <double*>(runs + 14 * v)
+        self.response, self.margin = runs + 13 * v, runs + 14 * v
+        self.panels = <double*>(runs + 15 * v)
         self.scaled = self.panels + size * n
         cdef double* panel
+        cdef double weight
         for i in range(v):
             self.now.share[i] = self.rest[i] = splat(0.5)
             self.now.surplus[i] = self.now.shortfall[i] = splat(1)
@@ -68,11 +72,10 @@ cdef class Path:
             design.X.panel(NULL, p * WIDTH, count, design.origin, panel, WIDTH)
             for i in range(count):
                 panel[design.d * WIDTH + i] = design.intercept
-                (<double*>self.weight)[p * WIDTH + i] = (
-                    1 if weights is None else weights[p * WIDTH + i]
-                )
-                for j in range(size):
-                    panel[j * WIDTH + i] *= 2 * labels[p * WIDTH + i] - 1
+                weight = 1 if weights is None else weights[p * WIDTH + i]
+                (<double*>self.weight)[p * WIDTH + i] = weight
+                for j in range(size):  # a row without weight would only shorten the steps
+                    panel[j * WIDTH + i] *= (2 * labels[p * WIDTH + i] - 1) * (weight > 0)
 
     cdef cnp.ndarray hessian(self):
         """Return its lower triangle."""
@@ -93,12 +96,13 @@ cdef class Path:
                                   <double*>matrix.data)
         return matrix
 
-    cdef cnp.ndarray aim(self, factor, double product, double correction):
-        """Set the step towards equal products, and return the theta at its end.
+    cdef cnp.ndarray aim(self, factor, cnp.ndarray shrinkage, double product, double correction):
+        """Set the step towards equal products, and return its change to theta.
 
-        With a `correction` of 1, it allows for what the last step's own products would leave.
+        `shrinkage` is -ridge * theta. With a `correction` of 1, the step allows for what the last
+        one's own products would leave.
         """
-        cdef cnp.ndarray theta, pull = new_matrix(self.size, 1, True)
+        cdef cnp.ndarray change, pull = cnp.PyArray_Copy(shrinkage)
         cdef Py_ssize_t v, p
         cdef vdouble move
         for v in range(self.n_vectors):
@@ -109,19 +113,21 @@ cdef class Path:
             self.aimed_shortfall[v] = (
                 (splat(product) + move * self.step.shortfall[v]) * self.inverse_rest[v]
             )
-            self.step.share[v] = splat(1) + self.aimed_surplus[v] - self.aimed_shortfall[v]
+            self.step.share[v] = (
+                splat(1) - self.margin[v] + self.aimed_surplus[v] - self.aimed_shortfall[v]
+            )
             self.work[v] = self.weight[v] * (
                 self.now.share[v] + self.response[v] * self.step.share[v]
             )
         for p in range(self.n_panels):
             add_inner_products(<double*>self.work + p * WIDTH, 1,
-                               self.panels + p * self.size * WIDTH, self.size, WIDTH, False,
+                               self.panels + p * self.size * WIDTH, self.size, WIDTH,
                                <double*>pull.data, 0, False)
-        theta = factor.solve(pull)
+        change = factor.solve(pull)
         for v in range(self.n_vectors):
             self.work[v] = splat(0)
         for p in range(self.n_panels):
-            add_weighted_columns(Strided(<double*>theta.data, 0, 1), 1,
+            add_weighted_columns(Strided(<double*>change.data, 0, 1), 1,
                                  self.panels + p * self.size * WIDTH, self.size, WIDTH,
                                  <double*>self.work + p * WIDTH, False, NULL)
         for v in range(self.n_vectors):
@@ -132,7 +138,7 @@ cdef class Path:
             self.step.shortfall[v] = self.aimed_shortfall[v] - self.now.shortfall[v] * (
                 splat(1) - move * self.inverse_rest[v]
             )
-        return theta
+        return change
 
     cdef double longest_step(self) noexcept:
         """Return the length, up to 1, that takes some unknown nearly to 0."""
@@ -165,34 +171,38 @@ cdef class Path:
         cdef Py_ssize_t v
         for v in range(self.n_vectors):
             self.now.share[v] = self.now.share[v] + t * self.step.share[v]
+            self.margin[v] = self.margin[v] + t * self.work[v]
             self.rest[v] = self.rest[v] - t * self.step.share[v]
             self.now.surplus[v] = self.now.surplus[v] + t * self.step.surplus[v]
             self.now.shortfall[v] = self.now.shortfall[v] + t * self.step.shortfall[v]
 
 
-def follow_path(Design design, labels, weights, factorise, Py_ssize_t most_steps):
+def follow_path(Design design, labels, weights, ridge, factorise, Py_ssize_t most_steps):
     """Return theta and the rows' shares near the optimum, and the number of steps taken.
 
-    `factorise` adds the ridge to a matrix, and returns its `Cholesky`.
+    `factorise` takes a matrix and the ridge, and returns their `Cholesky`.
     """
     cdef Path path = Path(design, labels, weights)
-    cdef cnp.ndarray theta = new_matrix(path.size, 1, True), end
-    cdef double* values = doubles(theta, path.size)
-    cdef double gap, shares, ratio, length, new_gap
+    cdef cnp.ndarray theta = new_matrix(path.size, 1, True), change
+    cdef cnp.ndarray shrinkage = new_matrix(path.size, 1, True)
+    cdef double* values = <double*>theta.data
+    cdef const double* penalty = doubles(ridge, path.size)
+    cdef double gap, shares, ratio, length
     cdef Py_ssize_t steps = 0, j
     gap, shares = path.gap_after(0)
     cdef double n_products = 2 * gap  # each starts at a half, so this is twice the total weight
     while steps < most_steps and gap > 1e-8 * shares:
-        factor = factorise(path.hessian())
-        path.aim(factor, 0, 0)
+        factor = factorise(path.hessian(), ridge)
+        path.aim(factor, shrinkage, 0, 0)
         ratio = path.gap_after(path.longest_step())[0] / gap
-        end = path.aim(factor, ratio * ratio * ratio * gap / n_products, 1)
+        change = path.aim(factor, shrinkage, ratio * ratio * ratio * gap / n_products, 1)
         length = path.longest_step()
-        new_gap, shares = path.gap_after(length)
-        if not 0 < new_gap < 1e30:
+        gap, shares = path.gap_after(length)
+        if not 0 < gap < INFINITY:
             break
         path.advance(length)
         for j in range(path.size):
-            values[j] += length * ((<double*>end.data)[j] - values[j])
-        gap, steps = new_gap, steps + 1
-    return theta, np.minimum(path.storage[3, :design.n], 1), steps
+            values[j] += length * (<double*>change.data)[j]
+            (<double*>shrinkage.data)[j] = -penalty[j] * values[j]
+        steps += 1
+    return theta, np.minimum(path.storage[0, :design.n], 1), steps

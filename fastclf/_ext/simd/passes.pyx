@@ -138,8 +138,8 @@ cdef class Pass(Job):
             for i in range(share):
                 prefetch(upcoming + 64 * (piece * share + i))
             add_inner_products(rows + size * piece * self.width, min(size, d + 1 - size * piece),
-                               derivatives, classes, self.width, False,
-                               gradient + size * piece * classes, classes, False)
+                               derivatives, classes, self.width, gradient + size * piece * classes,
+                               classes, False)
 
 
 cdef inline double centred_dot(
@@ -224,13 +224,13 @@ cdef class WidePass(Pass):
             first, size = 4 * group, min(4, count - 4 * group)
             if self.pairs:
                 add_inner_products(self.by_class, self.classes, rows + first * stride, size, stride,
-                                   False, scores + first, self.width, True)
+                                   scores + first, self.width, True)
                 continue
             for i in range(first, first + size):
                 write_centred(self.X, start + i, self.origin, self.intercept, centred + i * stride,
                               stride)
             add_inner_products(self.by_class, self.classes, rows + first * stride, size, stride,
-                               False, scores + first, self.width, False)
+                               scores + first, self.width, False)
         return rows
 
     cdef void backward(

@@ -2,6 +2,7 @@
 # `width` is a multiple of PANEL. Vectors run across rows, so any number of classes fills them.
 #
 # With `paired`, each double's place holds two floats, and the same tiles work in float32.
+from ..memory cimport pieces
 from .vectors cimport (
     DOUBLES, TILE_ROWS, TILE_VECTORS, as_doubles, as_floats, lane_sum, lane_sums, load, load_floats,
     multiply_add, multiply_add_float, prefetch, splat, splat_float, store, vdouble, vfloat,
@@ -147,21 +148,21 @@ cdef inline void inner_strip(
 
 cdef inline void add_inner_products(
     const double* left, Py_ssize_t n_left, const double* right, Py_ssize_t n_right,
-    Py_ssize_t width, bint lower, double* out, Py_ssize_t out_step, bint paired,
+    Py_ssize_t width, double* out, Py_ssize_t out_step, bint paired,
 ) noexcept nogil:
-    # out[a, b] += left[a, :] . right[b, :]. With `lower`, entries above the diagonal are junk.
+    # out[a, b] += left[a, :] . right[b, :].
     # Columns past the last whole vector are left out.
     cdef Py_ssize_t a = 0
     while a + STRIP <= n_left:
-        inner_strip(STRIP, left + a * width, right, a + STRIP if lower else n_right, width,
+        inner_strip(STRIP, left + a * width, right, n_right, width,
                     out + a * out_step, out_step, paired)
         a += STRIP
     if a + 2 <= n_left:
-        inner_strip(2, left + a * width, right, a + 2 if lower else n_right, width,
+        inner_strip(2, left + a * width, right, n_right, width,
                     out + a * out_step, out_step, paired)
         a += 2
     if a < n_left:
-        inner_strip(1, left + a * width, right, a + 1 if lower else n_right, width,
+        inner_strip(1, left + a * width, right, n_right, width,
                     out + a * out_step, out_step, paired)
 
 
@@ -169,9 +170,17 @@ cdef inline void add_scaled_square(
     const double* panel, const double* factor, double* scaled, Py_ssize_t size, Py_ssize_t width,
     double* table,
 ) noexcept nogil:
-    # Adds the lower triangle of scaled @ panel.T. If `scaled` is `panel`, the factor acts twice.
-    cdef Py_ssize_t i, j
-    for j in range(size):
-        for i in range(width):
-            scaled[j * width + i] = panel[j * width + i] * factor[i]
-    add_inner_products(scaled, size, panel, size, width, True, table, size, False)
+    # Adds the lower triangle of (factor * panel) @ panel.T; entries above it are junk. `scaled` has
+    # room for STRIP columns. If it is `panel` itself, the factor acts twice.
+    cdef Py_ssize_t strip, first, count, j, v
+    cdef double* left = scaled
+    for strip in range(pieces(size, STRIP)):
+        first, count = strip * STRIP, min(size - strip * STRIP, <Py_ssize_t>STRIP)
+        if scaled == panel:
+            left = scaled + first * width
+        for j in range(count):
+            for v in range(width // DOUBLES):
+                store(left + j * width + v * DOUBLES,
+                      load(panel + (first + j) * width + v * DOUBLES) * load(factor + v * DOUBLES))
+        add_inner_products(left, count, panel, first + count, width, table + first * size, size,
+                           False)

@@ -94,7 +94,7 @@ cdef class LinearScorer(Scorer):
             rows = buffer
         self.fill_bias(width, out)
         out += self.binary * width
-        add_inner_products(weights, self.n_rows, rows, count, d, False, out, width, False)
+        add_inner_products(weights, self.n_rows, rows, count, d, out, width, False)
         for j in range(d - d % DOUBLES, d):
             for k in range(self.n_rows):
                 for i in range(count):

@@ -145,15 +145,23 @@ cdef class Walk(Job):
         cdef const double* values = self.X.values
         cdef uint32_t* keys
         cdef Py_ssize_t group[GROUP]
+        cdef uint32_t converted[GROUP]
         cdef Py_ssize_t i, j, at, stop
         for i in range(count):
             at, stop = self.X.indptr[start + i], self.X.indptr[start + i + 1]
             keys = work.keys + i * work.width
-            while at < stop:  # the last group is made up with repeats
+            if stop - at < GROUP:
+                for j in range(at, stop):
+                    keys[column_of[columns[j]]] = key_of(0 if erase else values[j])
+                continue
+            while at < stop:
+                at = min(at, stop - GROUP)  # the last group overlaps the one before
                 for j in range(GROUP):
-                    group[j] = column_of[columns[min(at + j, stop - 1)]]
+                    converted[j] = key_of(0 if erase else values[at + j])
                 for j in range(GROUP):
-                    keys[group[j]] = key_of(0 if erase else values[min(at + j, stop - 1)])
+                    group[j] = column_of[columns[at + j]]
+                for j in range(GROUP):
+                    keys[group[j]] = converted[j]
                 at += GROUP
 
     cdef bint write_keys(
