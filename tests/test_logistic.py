@@ -359,3 +359,25 @@ def test_a_float32_pass_is_close_to_the_formula(seed, n, d, classes):
     loss, slope, pull = loss_and_gradient(theta[:-1].T, theta[-1], X - design.centre, y, np.ones(n))
     assert value == pytest.approx(loss, rel=1e-5)
     assert_allclose(gradient, np.vstack([slope.T, pull]), atol=1e-5 * n)
+
+
+@pytest.mark.parametrize("seed", range(25, 31))
+@pytest.mark.parametrize(("n", "d", "classes"), [(200, 5, 2), (8000, 5, 3), (3000, 60, 15)])
+def test_a_redundant_dummy_without_a_penalty_changes_nothing(seed, n, d, classes):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    y = (X @ rng.normal(size=(d, classes)) * 12 / d + rng.gumbel(size=(n, classes))).argmax(1)
+    X = np.column_stack([X, np.eye(3)[rng.integers(3, size=n)]])
+    expected = LogisticRegression(C=np.inf).fit(X[:, :-1], y).predict_proba(X[:, :-1])
+    model = LogisticRegression(C=np.inf, warm_start=True)
+    for _ in range(2):
+        assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-3)
+        assert np.abs(model.coef_).max() < 100
+
+
+def test_a_repeated_large_column_without_a_penalty_shares_one_coefficient():
+    X, y = clusters(0, 200, 2, 2, gap=1)
+    X *= [1e5, 1]
+    model = LogisticRegression(C=np.inf, fit_intercept=False)
+    expected = model.fit(X, y).coef_[0, 0] / 2
+    assert_allclose(model.fit(X[:, [0, 0, 1]], y).coef_[0, :2], expected, rtol=0.2)

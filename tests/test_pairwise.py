@@ -176,3 +176,9 @@ def test_users_functions_get_their_keywords():
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "rbf"])
+def test_a_kernel_among_rows_is_exactly_symmetric(metric):
+    K = pairwise_kernels(np.random.default_rng(0).normal(size=(300, 9)), metric=metric)
+    assert (K == K.T).all()

@@ -17,6 +17,8 @@ LARGEST_FACTOR = 3000
 #: At this accuracy even an exact factor only preconditions. Forming a Hessian squares the columns'
 #: condition number, and products that go through the data keep the digits which that loses.
 REFINED = 1e-8
+#: A ridge no larger than this is lost in the rounding of an ordinary Hessian.
+FAINT_RIDGE = 1e-11
 #: In multiply-adds, what a call from Python costs beside its arithmetic.
 _CALL_COST = 300_000
 #: And what it costs, for each row, to draw a sample.
@@ -144,11 +146,13 @@ class Directions:
         return factorise(matrix, self.ridge, gauge=True).solve, exact or ample
 
     def _blocks(self) -> Solve:
+        def factor_for(k: int) -> Cholesky:
+            factor = Cholesky(self._data.hessian_block(self._rows, k), self.ridge)
+            # Rounding would tilt a direction that changes nothing, which only a ridge pins down.
+            return factor.rounded() if self.ridge[0] > FAINT_RIDGE else factor
+
         with serial_blas:
-            factors = parallel_map(
-                lambda k: Cholesky(self._data.hessian_block(self._rows, k), self.ridge).rounded(),
-                range(self._data.n_scores),
-            )
+            factors = parallel_map(factor_for, range(self._data.n_scores))
 
         def solve(residual: Floats) -> Floats:
             each = parallel_map if residual.size * len(residual) > 2**19 else map

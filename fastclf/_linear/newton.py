@@ -10,7 +10,7 @@ import numpy as np
 from .._ext.simd.long_vectors import inner, plus
 from .._typing import Floats
 from .data_term import Line
-from .directions import REFINED, Directions
+from .directions import FAINT_RIDGE, REFINED, Directions
 
 Outcome = Literal["optimal", "out of iterations", "stalled", "unbounded"]
 
@@ -77,6 +77,8 @@ def minimise(
         raise FloatingPointError("The objective is not finite.")
     accuracy, creeping, doubted, last_gradient = 0.1, 0, approached, gradient
     endless: Outcome = "unbounded" if floor else "stalled"  # only an unpenalised fit has a floor
+    # Without a ridge the gradient bounds nothing, and collinear columns magnify its rounding.
+    bounded = objective.ridge[0] > FAINT_RIDGE
     for n_iter in range(1, max_iter + 1):
         advance(1)
         step = objective.newton_step(gradient, accuracy)
@@ -90,7 +92,7 @@ def minimise(
         small = decrement <= max(tol * tol, 1e-22) * size
         slow = small and 30 * inner(gradient, gradient) > inner(last_gradient, last_gradient)
         doubted = doubted or slow or objective.is_crude
-        wary = small and doubted and decrement > 1e-18 * size
+        wary = small and doubted and bounded and decrement > 1e-18 * size
         if (small and not creeping and not wary) or decrement <= 1e-22 * size:
             outcome: Outcome = endless if creeping > 8 else "optimal"
             return Solution(plus(theta, -1, step), n_iter, outcome)
@@ -121,7 +123,7 @@ def minimise(
         distance = decrement / size * accuracy
         accuracy = min(0.1, max(distance**0.5, 0.1 * tol * tol / distance, 1e-4))
         if wary:
-            accuracy = 1e-3 if objective.is_crude else REFINED
+            accuracy = 1e-3
         if creeping > 2:  # perhaps along a direction too flat for the Hessian's factor to resolve
             accuracy, doubted = REFINED, True
     return Solution(theta, max_iter, endless if creeping > 30 else "out of iterations")
@@ -130,8 +132,6 @@ def minimise(
 def _most_to_gain(gradient: Floats, objective: Objective) -> float:
     """Return how far the coefficients could lower the objective, were the loss flat."""
     ridge = objective.ridge
-    if not ridge[0]:
-        return np.inf
     with np.errstate(over="ignore"):
         return (gradient.T**2 / np.where(ridge > 0, ridge, np.inf)).sum() / 2
 

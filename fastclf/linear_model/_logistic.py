@@ -177,7 +177,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows. They are read in place, and need no scaling.
+            The training rows. They need no scaling, and most fits read them in place.
         y : array-like of shape (n_samples,)
             Their labels.
         sample_weight : array-like of shape (n_samples,), optional
@@ -199,9 +199,9 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             labels, lightest = among_live(labels, live), weights[weights > 0].min()
         if live.sum() < 2:
             check_finite(self, X)
-        has_l1 = penalty.lasso is not None
+        turnable = penalty.lasso is None and not penalty.absent and not penalty.centred
         with explaining_overflow(self, X):
-            rotation = None if penalty.centred or has_l1 else parting_rotation(X)
+            rotation = parting_rotation(X) if turnable else None
             design = make_design(rotated(X, rotation), penalty.intercept, penalty.centred)
             data = logistic_term(design, labels, weights, max(int(live.sum()), 2))
             start = self._start(design, labels, weights, penalty, rotation) if live.all() else None

@@ -104,7 +104,9 @@ cdef class Panels:
 cdef inline double size_for_finish(Panels panels, Rows matrix, Py_ssize_t i) noexcept nogil:
     # A cosine wants the reciprocal of the row's length, so that no pair needs a division.
     cdef double size = panels.size_of(matrix, i)
-    return 1 / sqrt(size) if size and panels.finish >= COSINE else size
+    if panels.finish < COSINE:
+        return size
+    return 1 / sqrt(size) if size > 1e-307 else 0
 
 
 cdef void finish_run(
@@ -134,7 +136,7 @@ cdef void finish_run(
             values[i] = where_less(v, zero, -above, above)
     elif panels.finish >= COSINE:
         for i in range(n_vectors):
-            v = values[i] * splat(left_size) * load(sizes + i * DOUBLES)
+            v = values[i] * (splat(left_size) * load(sizes + i * DOUBLES))
             values[i] = v if panels.finish == COSINE else minimum(splat(2), maximum(zero, one - v))
     else:
         for i in range(n_vectors):
