@@ -16,6 +16,7 @@ cdef inline vdouble vexp(vdouble x) noexcept nogil:
     cdef vdouble shifted = multiply_add(x, splat(1.4426950408889634 * EXP_STEPS), magic)
     cdef vdouble r = multiply_add(shifted - magic, splat(-0.6931471803691238 / EXP_STEPS), x)
     r = multiply_add(shifted - magic, splat(-1.9082149292705877e-10 / EXP_STEPS), r)
+    cdef vdouble square = r * r, odd
     if EXP_STEPS == 16:
         p = splat(0.0013889034348599464)
         p = multiply_add(p, r, splat(0.008333449701253456))
@@ -23,19 +24,19 @@ cdef inline vdouble vexp(vdouble x) noexcept nogil:
         p = multiply_add(p, r, splat(0.1666666666530169))
         p = multiply_add(p, r, splat(0.5))
     else:
-        p = splat(2.5100375832561234e-08)
-        p = multiply_add(p, r, splat(2.7620075879983367e-07))
-        p = multiply_add(p, r, splat(2.7557268480310024e-06))
-        p = multiply_add(p, r, splat(2.4801521322368692e-05))
-        p = multiply_add(p, r, splat(0.00019841269863040545))
-        p = multiply_add(p, r, splat(0.0013888888917196719))
-        p = multiply_add(p, r, splat(0.008333333333330065))
-        p = multiply_add(p, r, splat(0.041666666666624164))
-        p = multiply_add(p, r, splat(0.16666666666666669))
-        p = multiply_add(p, r, splat(0.5000000000000001))
+        # Odd and even terms apart, since one long chain would leave the multipliers waiting.
+        odd, p = splat(2.5100375832561234e-08), splat(2.7620075879983367e-07)
+        odd = multiply_add(odd, square, splat(2.7557268480310024e-06))
+        p = multiply_add(p, square, splat(2.4801521322368692e-05))
+        odd = multiply_add(odd, square, splat(0.00019841269863040545))
+        p = multiply_add(p, square, splat(0.0013888888917196719))
+        odd = multiply_add(odd, square, splat(0.008333333333330065))
+        p = multiply_add(p, square, splat(0.041666666666624164))
+        odd = multiply_add(odd, square, splat(0.16666666666666669))
+        p = multiply_add(odd, r, multiply_add(p, square, splat(0.5000000000000001)))
     cdef vlong doublings = shift_down(bits_of(shifted), 4 * (EXP_STEPS == 16))
     cdef vdouble scale = add_to_exponent(exp_step(bits_of(shifted)), doublings)
-    p = multiply_add(multiply_add(p, r * r, r), scale, scale)
+    p = multiply_add(multiply_add(p, square, r), scale, scale)
     return where_less(x, splat(-700.0), splat(0), p)
 
 

@@ -12,7 +12,7 @@ from ..pool cimport Job, poll
 from .panels cimport Block, Panels, padded
 from .rough_rbf cimport WIDE, RoughRows
 from .rows cimport Rows
-from .vectors cimport DOUBLES, add_scaled, load, multiply_add, splat, store, vdouble
+from .vectors cimport DOUBLES, add_scaled, load, multiply_add, splat, store, transpose, vdouble
 
 cdef enum:
     LARGEST_BLOCK = 320  # its Gram matrix fits a 1 MB cache
@@ -50,6 +50,22 @@ cdef class KernelRows(Job):
                 poll()
 
 
+cdef void mirror(double* matrix, Py_ssize_t size, Py_ssize_t step) noexcept nogil:
+    # Copies the lower triangle to the upper, in squares wherever those are whole.
+    cdef vdouble square[DOUBLES]
+    cdef Py_ssize_t a, b, i, j
+    for a in range(size // DOUBLES):
+        for b in range(a):
+            for i in range(DOUBLES):
+                square[i] = load(matrix + (a * DOUBLES + i) * step + b * DOUBLES)
+            transpose(square)
+            for i in range(DOUBLES):
+                store(matrix + (b * DOUBLES + i) * step + a * DOUBLES, square[i])
+    for j in range(size):
+        for i in range(j - j % DOUBLES if j < size - size % DOUBLES else 0, j):
+            matrix[i * step + j] = matrix[j * step + i]
+
+
 cdef class FreshRows(KernelRows):
     """Recomputes what it needs, summing each tile as soon as it is made.
 
@@ -85,7 +101,6 @@ cdef class FreshRows(KernelRows):
     cdef int gram(
         self, const int32_t* chosen, Py_ssize_t count, double* out, Py_ssize_t step
     ) except -1 nogil:
-        cdef Py_ssize_t i, j
         self.pick(chosen, count)
         self.block.pack(Block(&self.picked[0], 0, count))
         self.factors, self.out, self.step = NULL, out, step
@@ -93,9 +108,8 @@ cdef class FreshRows(KernelRows):
             count * count * (self.left.entries_per_row() + 16) // CHUNK_WORK, 1, ROW_PARTS
         )
         self.run(self.row_parts)
-        for j in range(count if self.mirrored else 0):
-            for i in range(j):
-                out[i * step + j] = out[j * step + i]
+        if self.mirrored:
+            mirror(out, count, step)
         return 0
 
     cdef int subtract(
@@ -180,18 +194,16 @@ cdef class RoughlyFreshRows(FreshRows):
     cdef double scale
     cdef Py_ssize_t n_columns
     cdef bint summing
+    cdef bint packed  # the first sum packs each panel on the thread that is about to read it
+    cdef const int32_t[::1] against
     cdef double[::1] moved
 
     def __init__(self, left, ids, Panels block, RoughRows rough, const int32_t[::1] against,
                  moved):
-        cdef Py_ssize_t p
         super().__init__(left, ids, block, block)
         self.rough, self.n_columns, self.moved = rough, against.shape[0], moved
         self.panels = <float*>allocate(round_up(self.n_columns, WIDE) * rough.d, sizeof(float))
-        with nogil:
-            for p in range(pieces(self.n_columns, WIDE)):
-                rough.pack(&against[0], p * WIDE, self.n_columns - p * WIDE,
-                           self.panels + p * WIDE * rough.d)
+        self.against = against
 
     def __dealloc__(self):
         free(self.panels)
@@ -209,9 +221,11 @@ cdef class RoughlyFreshRows(FreshRows):
         self.moved[0] += self.scale
         self.columns_per_chunk = round_up(pieces(CHUNK_WORK, count * (self.rough.d + 8)), WIDE)
         try:
-            return self.run(pieces(self.n_columns, self.columns_per_chunk))
+            self.run(pieces(self.n_columns, self.columns_per_chunk))
         finally:
             self.summing = False
+        self.packed = True
+        return 0
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef float work[WIDE]
@@ -221,6 +235,9 @@ cdef class RoughlyFreshRows(FreshRows):
         if not self.summing:
             return FreshRows.chunk(self, index, worker)
         while start < stop:
+            if not self.packed:
+                self.rough.pack(&self.against[0], start, self.n_columns - start,
+                                self.panels + start * self.rough.d)
             memset(sums, 0, sizeof(sums))
             self.rough.add_sums(self.picked, 0, self.count, self.shares, 1,
                                 self.panels + start * self.rough.d, work, sums)
