@@ -143,13 +143,13 @@ class DualProblem:
             worst_first = side[np.argsort(-signs[side] * guess[side])]
             beta[worst_first] = signs[side] * _fill(caps[worst_first], total)
             edge = np.flatnonzero(beta[worst_first])[-1]
-            doubtful[worst_first[edge * 2 // 3 : 2 * edge + 1]] = True
+            doubtful[worst_first[edge * 2 // 3 : edge * 7 // 4 + 1]] = True
 
         part, rest = np.flatnonzero(doubtful), np.flatnonzero(~doubtful)
         assert isinstance(self._kernel, Subset)
         self._kernel.forget_errors()
         slope[part] = self._slopes(part)
-        self._descend(part, 0.2)
+        self._descend(part, 0.5)
         slope[rest] = self._slopes(rest)
 
     def _slopes(self, rows: Array) -> Floats:
