@@ -80,14 +80,17 @@ class Directions:
                 / self._pass_cost
             )
             if count * (size * k) ** 2 <= LARGEST_FACTOR**2 and self.renewal_cost <= self._budget:
-                self.is_crude = self._form != "full"
                 return
-        self._form, self.renewal_cost, self.is_crude = "diagonal", 2, True
+        self._form, self.renewal_cost = "diagonal", 2
+
+    @property
+    def is_crude(self) -> bool:
+        return self._form != "full"
 
     @property
     def is_dear(self) -> bool:
         """Whether a step takes many passes over the data."""
-        return self._form != "full" or self.renewal_cost > _CHEAP
+        return self.is_crude or self.renewal_cost > _CHEAP
 
     def renew(self, passes: int) -> Solve:
         """Return a fresh approximation's solver, after that many passes with the last one."""
@@ -146,18 +149,25 @@ class Directions:
         return factorise(matrix, self.ridge, gauge=True).solve, exact or ample
 
     def _blocks(self) -> Solve:
-        def factor_for(k: int) -> Cholesky:
+        """Add up the solutions for each class alone, and for mixes that this would neglect."""
+
+        def factor_for(k: int | Floats) -> Cholesky:
             factor = Cholesky(self._data.hessian_block(self._rows, k), self.ridge)
             # Rounding would tilt a direction that changes nothing, which only a ridge pins down.
             return factor.rounded() if self.ridge[0] > FAINT_RIDGE else factor
 
+        classes = self._data.n_scores
         with serial_blas:
-            factors = parallel_map(factor_for, range(self._data.n_scores))
+            mixes = self._data.slack_mixes()
+            factors = parallel_map(factor_for, [*range(classes), *mixes])
 
         def solve(residual: Floats) -> Floats:
             each = parallel_map if residual.size * len(residual) > 2**19 else map
-            sides = zip(factors, np.ascontiguousarray(residual.T), strict=True)
-            step = np.stack(list(each(lambda side: side[0].solve(side[1]), sides)), axis=1)
+            sides = np.empty((len(factors), len(residual)))
+            sides[:classes], sides[classes:] = residual.T, np.einsum("mk,jk->mj", mixes, residual)
+            parts = np.array(list(each(lambda k: factors[k].solve(sides[k]), range(len(sides)))))
+            step = np.einsum("mj,mk->jk", parts[classes:], mixes, order="C")
+            step += parts[:classes].T
             return step - step.mean(axis=1, keepdims=True)  # the same for all changes nothing
 
         return solve

@@ -27,8 +27,10 @@ class Solution:
 
 class Objective(Protocol):
     ridge: Floats
-    #: Whether steps are preconditioned with no regard to how columns, or classes, interact.
-    is_crude: bool
+
+    @property
+    def is_crude(self) -> bool:
+        """Whether steps are preconditioned with no regard to how columns, or classes, interact."""
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]: ...
     def line(self, theta: Floats, step: Floats) -> Line: ...

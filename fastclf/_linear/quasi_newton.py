@@ -4,11 +4,11 @@ A Newton step spends many passes on one quadratic model, which far from the opti
 Here every pass is at a new point. Nothing is concluded: Newton's test still decides when to stop.
 """
 
-from collections import deque
-from typing import NamedTuple
+import numpy as np
 
 from .._ext.simd.long_vectors import inner, plus
 from .._typing import Floats
+from .directions import Solve
 from .newton import RidgeObjective
 
 _MEMORY = 20
@@ -18,17 +18,67 @@ _PATIENCE = 5
 _NOISE = 1e-5
 
 
-class Secant(NamedTuple):
-    """A step, the gradient's change over it, that change preconditioned, and step . change."""
+class Secants:
+    """The latest steps, with the gradient's change over each, as an inverse Hessian.
 
-    step: Floats
-    change: Floats
-    scaled_change: Floats
-    curvature: float
+    This is the compact form of Byrd, Nocedal and Schnabel (1994), which reads each long vector
+    twice. A new pair takes the oldest one's slot, and the small tables are in slot order.
+    """
 
-    def bends_upward(self) -> bool:
-        """The objective is convex, so only rounding can make this false."""
-        return self.curvature > 0 and inner(self.change, self.scaled_change) > 0
+    def __init__(self, size: int) -> None:
+        self._steps_and_scaled = np.empty((_MEMORY, 2, size))  # the change, preconditioned
+        self._changes = np.empty((_MEMORY, size))
+        self._curvatures = np.empty(_MEMORY)  # step . change
+        self._inverse = np.zeros((_MEMORY, _MEMORY))  # of the triangle of step . later change
+        self._products = np.zeros((_MEMORY, _MEMORY))  # change . preconditioned change
+        self._n_added = 0
+
+    def __len__(self) -> int:
+        return min(self._n_added, _MEMORY)
+
+    def add(self, step: Floats, change: Floats, scaled_change: Floats) -> None:
+        curvature = inner(step, change)
+        if not (curvature > 0 and inner(change, scaled_change) > 0):
+            return  # the objective is convex, so this is rounding
+        slot = self._n_added % _MEMORY
+        self._n_added += 1
+        self._steps_and_scaled[slot, 0] = step.ravel()
+        self._steps_and_scaled[slot, 1] = scaled_change.ravel()
+        self._changes[slot], self._curvatures[slot] = change.ravel(), curvature
+        n, (on_steps, on_scaled) = len(self), self._project(change)
+        self._products[slot, :n] = self._products[:n, slot] = on_scaled
+        self._inverse[slot] = self._inverse[:, slot] = 0
+        self._inverse[:n, slot] = self._inverse[:n, :n] @ on_steps / -curvature
+        self._inverse[slot, slot] = 1 / curvature
+
+    def precondition(self, solve: Solve, shape: tuple[int, ...]) -> None:
+        """Build on another approximation from now on."""
+        n = len(self)
+        for slot in range(n):
+            self._steps_and_scaled[slot, 1] = solve(self._changes[slot].reshape(shape)).ravel()
+        self._products[:n, :n] = self._changes[:n] @ self._steps_and_scaled[:n, 1].T
+        if not (self._products.diagonal()[:n] > 0).all():
+            self._n_added = 0
+
+    def direction(self, gradient: Floats, scaled: Floats) -> Floats:
+        """Return the step to subtract, given the gradient and what the preconditioner makes of it."""
+        if not (n := len(self)):
+            return scaled
+        last, inverse = (self._n_added - 1) % _MEMORY, self._inverse[:n, :n]
+        stretch = self._curvatures[last] / self._products[last, last]
+        on_steps, on_scaled = self._project(gradient)
+        shares = inverse @ on_steps
+        misses = stretch * (self._products[:n, :n] @ shares - on_scaled)
+        factors = np.empty(2 * n)
+        factors[::2] = (self._curvatures[:n] * shares + misses) @ inverse
+        factors[1::2] = -stretch * shares
+        return plus((factors @ self._vectors()).reshape(scaled.shape), stretch, scaled)
+
+    def _vectors(self) -> Floats:
+        return self._steps_and_scaled[: len(self)].reshape(2 * len(self), -1)
+
+    def _project(self, vector: Floats) -> Floats:
+        return (self._vectors() @ vector.ravel()).reshape(-1, 2).T
 
 
 def suits(objective: RidgeObjective, n_parameters: int, n_entries: int) -> bool:
@@ -39,16 +89,15 @@ def suits(objective: RidgeObjective, n_parameters: int, n_entries: int) -> bool:
 def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
     """Return a point that is no worse than theta, and usually within tol**2 of the optimum."""
     value, gradient = objective.evaluate(theta)
-    secants: deque[Secant] = deque(maxlen=_MEMORY)
+    secants = Secants(theta.size)
     gains, renewed_at, renewal = [], 0, 0.0
     for n_steps in range(_MOST_STEPS if value < float("inf") else 0):
         if n_steps >= renewal:  # soon at first, when the Hessian changes most
             solve, renewed_at = objective.renew(n_steps - renewed_at), n_steps
             renewal = n_steps + max(objective.renewal_cost * 0.6, 8) + 0.7 * n_steps
-            renewed = (old._replace(scaled_change=solve(old.change)) for old in secants)
-            secants = deque(filter(Secant.bends_upward, renewed), _MEMORY)
+            secants.precondition(solve, theta.shape)
             scaled = solve(gradient)
-        step = _direction(gradient, scaled, secants)
+        step = secants.direction(gradient, scaled)
         promise = inner(gradient, step)
         if promise < 0.02 * tol * tol * value:
             break
@@ -58,29 +107,13 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
         moved, value, new_gradient, gain = found
         step, change = plus(moved, -1, theta), plus(new_gradient, -1, gradient)
         theta, gradient, old_scaled, scaled = moved, new_gradient, scaled, solve(new_gradient)
-        secant = Secant(step, change, plus(scaled, -1, old_scaled), inner(step, change))
-        if secant.bends_upward():
-            secants.append(secant)
+        secants.add(step, change, plus(scaled, -1, old_scaled))
         gains.append(gain)
         if n_steps >= _PATIENCE and sum(gains[-_PATIENCE:]) < 2 * tol * tol * value:
             break
     if secants:  # they know the directions in which the approximation is worst
-        objective.start_with(lambda residual: _direction(residual, solve(residual), secants))
+        objective.start_with(lambda residual: secants.direction(residual, solve(residual)))
     return theta
-
-
-def _direction(gradient: Floats, scaled: Floats, secants: deque[Secant]) -> Floats:
-    """The two-loop recursion, with the preconditioner already applied to everything it would be."""
-    residual, step, shares = gradient.copy(), scaled.copy(), []
-    for secant in reversed(secants):
-        shares.append(inner(secant.step, residual) / secant.curvature)
-        plus(residual, -shares[-1], secant.change, residual)
-        plus(step, -shares[-1], secant.scaled_change, step)
-    if secants:
-        step *= secants[-1].curvature / inner(secants[-1].change, secants[-1].scaled_change)
-    for secant in secants:
-        plus(step, shares.pop() - inner(secant.change, step) / secant.curvature, secant.step, step)
-    return step
 
 
 def _backtrack(

@@ -14,10 +14,21 @@ _PROBED_COLUMNS = 48
 _BLOCK_ROWS = 2048
 
 
-def survives_rounding(design: Design) -> bool:
-    """Whether the rows are dense and wide, and few columns differ by no more than float32 loses."""
+def rounded(design: Design) -> Design:
+    """Return the design in float32 if its rows are dense and wide, and otherwise as it is."""
     if not isinstance(design.matrix, np.ndarray) or design.d < _FEWEST_COLUMNS:
-        return False
+        return design
+    if not _survives_rounding(design):
+        return design
+    # A row's size should not depend on units, but nor should a rare column swamp the others.
+    with np.errstate(all="ignore"):  # such rows will not be rounded
+        sample = design.matrix[:: max(design.n // 32, 1)] - design.centre
+        squares = np.einsum("ij,ij->j", sample, sample)
+        return design.rounded((squares > 0) / (squares + np.median(squares) + 1e-30))
+
+
+def _survives_rounding(design: Design) -> bool:
+    """Whether few columns differ by no more than float32 loses."""
     columns = slice(None, None, design.d // _PROBED_COLUMNS)
     sample = design.matrix[:: max(design.n // 200, 1), columns] - design.centre[columns]
     lengths = np.abs(sample).max(axis=0)

@@ -115,6 +115,9 @@ class SummedTerm:
         share = most_rows / self.n_rows
         return self._sum(lambda term, _: (term.hessian_block(_rows(term, share), k),))[0]
 
+    def slack_mixes(self) -> Floats:
+        return np.empty((0, self.n_scores))
+
     def column_moments(self) -> tuple[float, Floats, Floats]:
         return self._sum(lambda term, _: term.column_moments())
 

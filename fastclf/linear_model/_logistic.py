@@ -22,7 +22,7 @@ from .._linear.newton import RidgeObjective, Solution, minimise
 from .._linear.proximal import minimise_l1
 from .._linear.quasi_newton import approach, suits
 from .._linear.rotation import parting_rotation, rotated
-from .._parallel import progress_bar
+from .._parallel import progress_bar, serial_blas
 from .._params import (
     BOOLEAN,
     CLASS_WEIGHT,
@@ -323,10 +323,12 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             floor = 1e-3 * lightest if penalty.absent else 0.0
             objective, n_entries = RidgeObjective(data, ridge), data.n_rows * data.entries_per_row
             early = self._allows_head_start(penalty) and suits(objective, theta.size, n_entries)
-            if early:
+            if not early:
+                return minimise(objective, theta, *limits, floor, advance)
+            with serial_blas:
                 with data.roughly():
                     theta = approach(objective, theta, self.tol)
-            return minimise(objective, theta, *limits, floor, advance, early)
+                return minimise(objective, theta, *limits, floor, advance, approached=True)
 
     def _resume(self, theta: Floats, design: Design) -> None:
         coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)

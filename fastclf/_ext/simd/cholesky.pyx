@@ -5,14 +5,20 @@ import numpy as np
 cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport sqrt
+from libc.stdlib cimport free
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from ..arrays cimport doubles, new_matrix
+from ..memory cimport pieces, round_up, zeros
+from .products cimport PANEL, Strided, add_weighted_columns
 from .vectors cimport (
-    DOUBLES, add_scaled, dot, lane_sum, load, load_floats, multiply_add, splat, vdouble,
+    DOUBLES, TILE_ROWS, add_scaled, lane_sum, load, load_floats, multiply_add, splat, vdouble,
 )
 
 cnp.import_array()
+
+cdef enum:
+    BLOCK = 2 * TILE_ROWS
 
 
 cdef class Cholesky:
@@ -65,6 +71,8 @@ cdef class Cholesky:
 
     def drop(self, Py_ssize_t place):
         """Take a variable out of the system, so that solutions hold it at 0."""
+        if self.rough:
+            raise ValueError("A rounded factor cannot be changed.")
         # What its column gave the later rows goes back to them by Givens rotations.
         cdef Py_ssize_t size = self.size, a, b
         cdef cnp.ndarray rotations = new_matrix(2, size, False)
@@ -103,19 +111,26 @@ cdef class Cholesky:
         cdef Py_ssize_t size = self.size, sides = cnp.PyArray_SIZE(right) // size, a, side
         cdef const double* b = doubles(right, size * sides)
         cdef cnp.ndarray result = cnp.PyArray_EMPTY(right.ndim, right.shape, cnp.NPY_DOUBLE, 0)
-        cdef cnp.ndarray work = new_matrix(sides, size, False)
-        cdef double* x = <double*>work.data
+        cdef bint together = 4 * sides > PANEL and not self.rough
+        cdef Py_ssize_t width = round_up(sides, PANEL) if together else sides
+        cdef Py_ssize_t row_step = width if together else 1, side_step = 1 if together else size
+        cdef double* x = zeros(size * width)
         with nogil:
             for a in range(size):
                 for side in range(sides):
-                    x[side * size + a] = b[a * sides + side] * self.scale[a]
-            if self.rough:
+                    x[a * row_step + side * side_step] = b[a * sides + side] * self.scale[a]
+            if together:
+                substitute_panel(self.factor, size, width, x)
+            elif self.rough:
                 substitute(self.rough, size, sides, x)
             else:
                 substitute(<const double*>self.factor, size, sides, x)
             for a in range(size):
                 for side in range(sides):
-                    (<double*>result.data)[a * sides + side] = x[side * size + a] * self.scale[a]
+                    (<double*>result.data)[a * sides + side] = (
+                        x[a * row_step + side * side_step] * self.scale[a]
+                    )
+        free(x)
         return result
 
 
@@ -125,44 +140,65 @@ cdef void substitute(
     # Forwards and then backwards. A float32 factor has only its triangle.
     cdef const floating* line
     cdef double* x
-    cdef Py_ssize_t a, side
+    cdef double known
+    cdef Py_ssize_t a, b, side
     for a in range(size):
         line = factor + (a * size if floating is double else a * (a + 1) // 2)
         for side in range(sides):
             x = solutions + side * size
-            if floating is double:
-                x[a] = (x[a] - dot(x, line, a)) / line[a]
-            else:
-                x[a] = (x[a] - dot_floats(x, line, a)) / line[a]
+            x[a] = (x[a] - line_dot(x, line, a)) / line[a]
     for a in range(size - 1, -1, -1):
         line = factor + (a * size if floating is double else a * (a + 1) // 2)
         for side in range(sides):
             x = solutions + side * size
-            x[a] /= line[a]
-            if floating is double:
-                add_scaled(x, -x[a], line, a)
-            else:
-                add_scaled_floats(x, -x[a], line, a)
+            x[a] = known = x[a] / line[a]
+            for b in range(a):
+                x[b] -= known * line[b]
 
 
-cdef inline double dot_floats(const double* a, const float* b, Py_ssize_t n) noexcept nogil:
+cdef inline double line_dot(const double* x, const floating* line, Py_ssize_t n) noexcept nogil:
     cdef vdouble total[4]
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, at
     cdef double rest = 0
     for j in range(4):
         total[j] = splat(0)
     for i in range(n // (4 * DOUBLES)):
         for j in range(4):
-            total[j] = multiply_add(load(a + (4 * i + j) * DOUBLES),
-                                    load_floats(b + (4 * i + j) * DOUBLES), total[j])
+            at = (4 * i + j) * DOUBLES
+            if floating is double:
+                total[j] = multiply_add(load(x + at), load(line + at), total[j])
+            else:
+                total[j] = multiply_add(load(x + at), load_floats(line + at), total[j])
     for j in range(n - n % (4 * DOUBLES), n):
-        rest += a[j] * b[j]
+        rest += x[j] * line[j]
     return lane_sum((total[0] + total[1]) + (total[2] + total[3])) + rest
 
 
-cdef inline void add_scaled_floats(
-    double* y, double a, const float* x, Py_ssize_t n
+cdef void substitute_panel(
+    const double* factor, Py_ssize_t size, Py_ssize_t width, double* x
 ) noexcept nogil:
+    # The same for `width` sides, which lie across each variable's row of x. Tiles can only add, so
+    # each direction leaves minus its solution, and the two signs cancel.
+    cdef Py_ssize_t block, first, stop, a, b
+    for block in range(pieces(size, BLOCK)):
+        first, stop = block * BLOCK, min((block + 1) * BLOCK, size)
+        add_weighted_columns(Strided(factor + first * size, size, 1), stop - first, x, first, width,
+                             x + first * width, False, NULL)
+        for a in range(first, stop):
+            divide(x + a * width, -factor[a * size + a], width)
+            for b in range(a + 1, stop):
+                add_scaled(x + b * width, factor[b * size + a], x + a * width, width)
+    for block in range(pieces(size, BLOCK) - 1, -1, -1):
+        first, stop = block * BLOCK, min((block + 1) * BLOCK, size)
+        for a in range(stop - 1, first - 1, -1):
+            divide(x + a * width, -factor[a * size + a], width)
+            for b in range(first, a):
+                add_scaled(x + b * width, factor[a * size + b], x + a * width, width)
+        add_weighted_columns(Strided(factor + first * size, 1, size), first, x + first * width,
+                             stop - first, width, x, False, NULL)
+
+
+cdef inline void divide(double* values, double divisor, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(n):
-        y[j] += a * x[j]
+        values[j] /= divisor

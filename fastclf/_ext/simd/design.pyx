@@ -41,10 +41,10 @@ cdef class Design:
             self.transposed = Rows(self.matrix.tocsc().T)
         return self.transposed
 
-    def rounded(self):
+    def rounded(self, column_weights):
         """Return the same design with a float32 copy of its rows, which its passes then read.
 
-        Returns self if products could overflow.
+        Its `row_sizes` are sums of weighted squares. Returns self if products could overflow.
         """
         cdef Design rough = Design(self.matrix, self.centre, self.intercept)
         cdef Rounding job = Rounding()
@@ -53,6 +53,8 @@ cdef class Design:
         cdef Py_ssize_t skipped = -<size_t>storage.data % 64 // 4  # to start on a cache line
         job.design, job.n_parts = self, clamp(self.n * room // PART_WORK, 1, MOST_PARTS)
         job.out = floats = storage[skipped:skipped + self.n * room].reshape(self.n, room)
+        job.column_weights = doubles(column_weights, self.d)
+        job.sizes = rough.row_sizes = np.zeros(self.n_padded)
         with nogil:
             job.run(job.n_parts)
         rough.floats, rough.pairs = floats[:, :self.d + 1], <const double*>&job.out[0, 0]
@@ -81,7 +83,7 @@ cdef class Design:
         job.loss, job.work = loss, <double*>work.data
         cdef Finish finish = Finish.__new__(Finish)
         finish.done, finish.ridge = job, doubles(ridge, self.d + 1)
-        finish.out = <double*>gradient.data
+        finish.out, finish.balancing = <double*>gradient.data, self.pairs and job.classes > 1
         if self.X.sparse:
             finish.columns = self.columns()
         finish.n_parts = clamp(
@@ -119,6 +121,8 @@ cdef class Design:
 cdef class Rounding(Job):
     cdef Design design
     cdef float[:, ::1] out
+    cdef const double* column_weights
+    cdef double[::1] sizes
     cdef Py_ssize_t n_parts
     cdef bint overflowed
 
@@ -134,6 +138,8 @@ cdef class Rounding(Job):
             out = &self.out[i, 0]
             for j in range(room):
                 out[j] = <float>row[j]
+                row[j] *= row[j]
+            self.sizes[i] = dot(row, self.column_weights, self.design.d)
         free(row)
         return 0
 
@@ -146,6 +152,7 @@ cdef class Finish(Job):
     cdef const double* ridge
     cdef double* out
     cdef Py_ssize_t n_parts
+    cdef bint balancing
     cdef double penalties[MOST_PARTS]
 
     cdef void sum_derivatives(self) noexcept nogil:
@@ -184,6 +191,11 @@ cdef class Finish(Job):
                            self.done.work + (part * (d + 1) + first) * classes,
                            (stop - first) * classes)
         for j in range(first, stop):
+            if self.balancing:  # the last class's gradient cancels the others'
+                shift = 0
+                for k in range(j * classes, (j + 1) * classes):
+                    shift += out[k]
+                out[(j + 1) * classes - 1] = -shift
             square = 0
             for k in range(j * classes, (j + 1) * classes):
                 out[k] += self.ridge[j] * theta[k]

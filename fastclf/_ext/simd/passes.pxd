@@ -35,7 +35,7 @@ cdef class Pass(Job):
 
 cdef class WidePass(Pass):
     cdef const double* pairs  # if given, all the centred rows in float32
-    cdef Py_ssize_t stride
+    cdef Py_ssize_t stride, n_free
     cdef double* by_class
 
 

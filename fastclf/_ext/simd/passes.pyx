@@ -181,6 +181,9 @@ cdef class WidePass(Pass):
 
     Each row, and each class's weights and gradient, is padded to `stride`. A part's buffer holds
     its gradient and then, unless there are `pairs`, a block of centred rows.
+
+    With `pairs`, a loss of several scores must depend only on their differences. The last class
+    then needs no products: its weights are taken from the others', and its gradient is left at 0.
     """
 
     def __dealloc__(self):
@@ -189,17 +192,22 @@ cdef class WidePass(Pass):
     cdef int plan(self) except -1:
         cdef Py_ssize_t j, k
         cdef double* weights
+        cdef const double* column
+        self.n_free = self.classes - (self.pairs != NULL and self.classes > 1)
         self.stride = wide_stride(self.X.d, self.pairs != NULL)
         self.width = 32 if self.stride < 1024 else 16
         self.room = self.stride * (self.classes + (0 if self.pairs else self.width))
         self.by_class = zeros(self.classes * self.stride)
-        for k in range(self.classes):
+        for k in range(self.n_free):
             weights = self.by_class + k * self.stride
             for j in range(self.X.d):
-                if self.pairs:
-                    (<float*>weights)[j] = <float>self.theta[j * self.classes + k]
+                column = self.theta + j * self.classes
+                if not self.pairs:
+                    weights[j] = column[k]
+                elif self.n_free < self.classes:
+                    (<float*>weights)[j] = <float>(column[k] - column[self.n_free])
                 else:
-                    weights[j] = self.theta[j * self.classes + k]
+                    (<float*>weights)[j] = <float>column[k]
         return self.divide(240)
 
     cdef void begin(self, double* buffer) noexcept nogil:
@@ -209,7 +217,7 @@ cdef class WidePass(Pass):
         cdef Py_ssize_t j, k
         cdef double* out = self.work + part * (self.X.d + 1) * self.classes
         cdef const double* sums
-        for k in range(self.classes):
+        for k in range(self.n_free):
             sums = buffer + k * self.stride
             for j in range(self.X.d + 1):
                 out[j * self.classes + k] = (<const float*>sums)[j] if self.pairs else sums[j]
@@ -223,7 +231,7 @@ cdef class WidePass(Pass):
         for group in range(pieces(count, 4)):  # these stay in the nearest cache for all classes
             first, size = 4 * group, min(4, count - 4 * group)
             if self.pairs:
-                add_inner_products(self.by_class, self.classes, rows + first * stride, size, stride,
+                add_inner_products(self.by_class, self.n_free, rows + first * stride, size, stride,
                                    scores + first, self.width, True)
                 continue
             for i in range(first, first + size):
@@ -239,7 +247,7 @@ cdef class WidePass(Pass):
     ) noexcept nogil:
         cdef Strided factors = Strided(derivatives, self.width, 1)
         cdef Py_ssize_t i, row_size = 8 * self.stride if self.pairs else self.X.row_step
-        cdef Py_ssize_t n_steps = self.stride // PANEL * pieces(self.classes, TILE_ROWS)
+        cdef Py_ssize_t n_steps = self.stride // PANEL * pieces(self.n_free, TILE_ROWS)
         cdef const char* first = <const char*>self.pairs if self.pairs else self.X.data
         cdef Ahead ahead = Ahead(first, 0)
         cdef float factor
@@ -249,7 +257,7 @@ cdef class WidePass(Pass):
             add_weighted_columns(factors, self.classes, rows, count, self.stride, buffer, False,
                                  &ahead)
             return
-        for i in range(self.classes * self.width):  # subnormal products would be slow
+        for i in range(self.n_free * self.width):  # subnormal products would be slow
             factor = <float>(derivatives[i] if fabs(derivatives[i]) > 1e-25 else 0)
             (<float*>derivatives)[2 * i] = (<float*>derivatives)[2 * i + 1] = factor
-        add_weighted_columns(factors, self.classes, rows, count, self.stride, buffer, True, &ahead)
+        add_weighted_columns(factors, self.n_free, rows, count, self.stride, buffer, True, &ahead)
