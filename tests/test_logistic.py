@@ -14,7 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from fastclf._ext.simd.losses import sample_rows
-from fastclf._linear.data_term import logistic_term, make_design
+from fastclf._linear.data_term import coefficients, logistic_term, make_design
+from fastclf._linear.directions import factorise
+from fastclf._linear.dual_ascent import DualProblem
+from fastclf._linear.quasi_newton import Secants
 from fastclf.linear_model import LogisticRegression, OrdinalLogisticRegression
 
 
@@ -316,6 +319,7 @@ def test_a_head_start_ends_where_newtons_method_alone_does(kind, n, d, classes, 
         model = LogisticRegression(max_iter=300).fit(X, y)
         return objective(model, X, y), model.n_iter_[0]
 
+    monkeypatch.setattr("fastclf.linear_model._logistic.is_wide", lambda _: False)
     with_start, fewer = fit()
     monkeypatch.setattr("fastclf.linear_model._logistic.suits", lambda *_: False)
     alone, steps = fit()
@@ -348,15 +352,112 @@ def test_uncentred_timestamps_give_the_model_of_their_sum_and_difference(params)
     assert model.fit(X, y).n_iter_[0] <= 2
 
 
+@given(seeds, around(24, 40), around(96, 130), st.integers(2, 10), st.booleans(), st.booleans())
+def test_the_dual_certifies_scipys_optimum(seed, n, d, classes, intercept, compress):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(0.2, size=(n + classes, d)) * (rng.random((n + classes, d)) < 0.5)
+    y = np.r_[np.arange(classes), rng.integers(classes, size=n)].astype(np.int32)
+    weights = np.r_[np.ones(classes), rng.choice([0, 0.5, 2], n)]
+    design = make_design(sparse.csr_array(X) if compress else X, float(intercept), intercept)
+    term, ridge = logistic_term(design, y, weights, classes), np.r_[np.ones(d), not intercept]
+
+    theta, optimal = DualProblem(term, y, weights, ridge).solve(None, 1e-4)
+
+    model = LogisticRegression(fit_intercept=intercept)
+    model.coef_, model.intercept_ = coefficients(theta, design.centre, design.intercept)
+    assert optimal
+    best = scipy_optimum(model, X, y, weights)
+    assert objective(model, X, y, weights) == pytest.approx(best, rel=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["plain", "offset", "repeats", "outlier", "unscaled", "sparse"])
+@pytest.mark.parametrize("params", [{}, {"C": 1e-300}, {"C": 1e5}, {"solver": "liblinear"}])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_wide_fits_are_no_worse_than_by_newtons_method(kind, params, classes, monkeypatch):
+    X, y = clusters(0, 90, 400, classes, gap=1.5)
+    weights = np.random.default_rng(0).choice([0, 1, 5], 90)
+    if kind == "offset":
+        X += 1e3
+    elif kind == "repeats":
+        X[:45] = X[45:]
+    elif kind == "outlier":
+        X[1, 0] = 1e12
+    elif kind == "unscaled":
+        X *= np.geomspace(1e-3, 1e3, 400)
+    elif kind == "sparse":
+        X = sparse.csr_array(X * (X > 1))
+
+    def fit():
+        model = LogisticRegression(**params, max_iter=300).fit(X, y, weights)
+        on_intercept = (model.intercept_**2).sum() / 2 * ("solver" in params)
+        return objective(model, X, y, weights) + on_intercept
+
+    found = fit()
+    monkeypatch.setattr("fastclf.linear_model._logistic.is_wide", lambda _: False)
+    assert found <= fit() * (1 + 1e-8)
+
+
+def test_separable_classes_in_huge_units_converge():
+    X, y = clusters(0, 26, 130, 4, gap=1.5)
+    model = LogisticRegression().fit(X * 1e8, y)
+    # Nothing is left of the loss's slope that the penalty does not balance.
+    errors = model.predict_proba(X * 1e8) * (1 - np.eye(4)[y])
+    errors[np.arange(26), y] = -errors.sum(axis=1)
+    assert_allclose(model.coef_, -errors.T @ X * 1e8, atol=1e-3 * np.abs(model.coef_).max())
+
+
+def test_classes_confused_only_with_each_other_make_a_slack_mix():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, 100)), np.arange(500, dtype=np.int32) % 4
+    X[:, 0] = np.where(y < 2, 1, -1)
+    term, theta = logistic_term(make_design(X, 1.0, False), y, None, 4), np.zeros((101, 4))
+    theta[0] = 3, 3, -3, -3
+    with term.roughly():
+        term.evaluate(theta, np.ones(101))
+        (mix,) = term.slack_mixes()
+    assert_allclose(mix * np.sign(mix[0]), [0.5, 0.5, -0.5, -0.5], atol=1e-6)
+
+
+@pytest.mark.parametrize("n_steps", [1, 7, 45])
+def test_secants_give_the_textbook_bfgs_matrix(n_steps):
+    rng = np.random.default_rng(0)
+    steps, hessian, gradient = (
+        rng.normal(size=(n_steps, 30)),
+        np.cov(rng.random((30, 90))),
+        rng.random(30),
+    )
+    secants, scales = Secants(30), rng.random(30) + 1
+    for step in steps:
+        secants.add(step, hessian @ step, hessian @ step)
+    secants.precondition(lambda vector: scales * vector, (30,))
+
+    last = hessian @ steps[-1]
+    inverse = np.diag(scales) * (steps[-1] @ last) / (last @ (scales * last))
+    for step in steps[-20:]:
+        unit = step / (step @ hessian @ step)
+        project = np.eye(30) - np.outer(unit, hessian @ step)
+        inverse = project @ inverse @ project.T + np.outer(unit, step)
+    assert_allclose(secants.direction(gradient, scales * gradient), inverse @ gradient)
+
+
+@given(seeds, around(1, 12, 36), around(1, 8, 32))
+def test_a_factor_solves_for_any_number_of_sides(seed, size, sides):
+    rng = np.random.default_rng(seed)
+    root, right = rng.normal(size=(size, size)), rng.normal(size=(size, sides))
+    found = factorise(root @ root.T, np.ones(size)).solve(right)
+    assert_allclose(found, np.linalg.solve(root @ root.T + np.eye(size), right), atol=1e-10)
+
+
 @given(seeds, around(4, 32, 250), around(2, 16, 130), st.integers(2, 14))
 def test_a_float32_pass_is_close_to_the_formula(seed, n, d, classes):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(5, size=(n, d)), rng.integers(classes, size=n, dtype=np.int32)
     design = make_design(X, 1.0, True)
-    term = logistic_term(design.rounded(), y, None, classes)
+    term = logistic_term(design.rounded(np.ones(d)), y, None, classes)
     theta = rng.normal(size=(d + 1, term.n_scores)) / d
     value, gradient = term.evaluate(theta, np.zeros(d + 1))
     loss, slope, pull = loss_and_gradient(theta[:-1].T, theta[-1], X - design.centre, y, np.ones(n))
+    assert_allclose(term.design.row_sizes[:n], ((X - design.centre) ** 2).sum(axis=1))
     assert value == pytest.approx(loss, rel=1e-5)
     assert_allclose(gradient, np.vstack([slope.T, pull]), atol=1e-5 * n)
 

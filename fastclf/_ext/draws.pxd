@@ -1,5 +1,5 @@
 # SplitMix64 (Steele, Lea and Flood, 2014): a stream is one integer, so a job can own many.
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 
 cdef inline uint64_t scramble(uint64_t z) noexcept nogil:
@@ -21,3 +21,10 @@ cdef inline Py_ssize_t draw_below(uint64_t* state, Py_ssize_t n) noexcept nogil:
 
 cdef inline double draw_fraction(uint64_t* state) noexcept nogil:
     return (draw_bits(state) >> 11) / 9007199254740992.0
+
+
+cdef inline void shuffle(uint64_t* state, int32_t* items, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t at, other
+    for at in range(n):
+        other = at + draw_below(state, n - at)
+        items[at], items[other] = items[other], items[at]

@@ -122,7 +122,9 @@ class DataTerm:
         if self.design.floats is not None and shares is None:
             # Long rows reach the directions that few others do.
             sizes = self.design.row_sizes
-            rows, factors, _ = sample_rows(importance * (sizes + 0.1 * sizes.mean() + 1e-9), most_rows)
+            rows, factors, _ = sample_rows(
+                importance * (sizes + 0.1 * sizes.mean() + 1e-9), most_rows
+            )
             return rough_gram(self.design.floats, rows, weights[rows] * factors), False
         if self.n_rows > min(most_rows, 1000):
             rows, factors, complete = sample_rows(importance, most_rows)

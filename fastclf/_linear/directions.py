@@ -98,6 +98,13 @@ class Directions:
         self._solve, self._spent = self._approximate()[0], 0
         return self._solve
 
+    def pooled(self) -> Solve:
+        """Return a solver that takes the classes to be alike, as a softmax's are at zero."""
+        if self._form == "diagonal":
+            return self._diagonal()
+        rows = self._rows * (2 if self._form == "blocks" else 1)
+        return factorise(self._data.hessian_block(rows, None), self.ridge).solve
+
     def start_with(self, solve: Solve) -> None:
         """Precondition the next step with this."""
         self._solve = solve
@@ -138,12 +145,8 @@ class Directions:
             self._plan()
 
     def _approximate(self) -> tuple[Solve, bool]:
-        if self._form == "diagonal":
-            return self._diagonal(), False
-        if self._form == "blocks":
-            return self._blocks(), False
-        if self._form == "pooled":
-            return factorise(self._data.hessian_block(self._rows, None), self.ridge).solve, False
+        if self.is_crude:
+            return self._blocks() if self._form == "blocks" else self.pooled(), False
         matrix, exact = self._data.hessian(self._rows)
         ample = self._rows >= _ROWS_TO_TRUST * len(matrix)
         return factorise(matrix, self.ridge, gauge=True).solve, exact or ample

@@ -61,7 +61,7 @@ class Secants:
             self._n_added = 0
 
     def direction(self, gradient: Floats, scaled: Floats) -> Floats:
-        """Return the step to subtract, given the gradient and what the preconditioner makes of it."""
+        """Return the step to subtract, given the gradient plain and preconditioned."""
         if not (n := len(self)):
             return scaled
         last, inverse = (self._n_added - 1) % _MEMORY, self._inverse[:n, :n]
@@ -93,7 +93,8 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
     gains, renewed_at, renewal = [], 0, 0.0
     for n_steps in range(_MOST_STEPS if value < float("inf") else 0):
         if n_steps >= renewal:  # soon at first, when the Hessian changes most
-            solve, renewed_at = objective.renew(n_steps - renewed_at), n_steps
+            solve = objective.renew(n_steps - renewed_at) if theta.any() else objective.pooled()
+            renewed_at = n_steps
             renewal = n_steps + max(objective.renewal_cost * 0.6, 8) + 0.7 * n_steps
             secants.precondition(solve, theta.shape)
             scaled = solve(gradient)

@@ -12,6 +12,8 @@ from .._base import fitting
 from .._ext.simd.design import Design
 from .._ext.simd.losses import sample_rows
 from .._linear.data_term import DataTerm, coefficients, logistic_term, make_design
+from .._linear.directions import FAINT_RIDGE
+from .._linear.dual_ascent import DualProblem, is_wide
 from .._linear.model import (
     LinearClassifier,
     check_model_size,
@@ -205,7 +207,13 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             design = make_design(rotated(X, rotation), penalty.intercept, penalty.centred)
             data = logistic_term(design, labels, weights, max(int(live.sum()), 2))
             start = self._start(design, labels, weights, penalty, rotation) if live.all() else None
-            solution = self._minimise(data, penalty, live, start, lightest)
+            optimal = False
+            if start is not None and not start.any() and self._suits_the_dual(data, penalty):
+                dual = DualProblem(data, labels, weights, penalty.ridge)
+                start, optimal = dual.solve(start, self.tol)
+                solution = Solution(start, 1, "optimal")
+            if not optimal:
+                solution = self._minimise(data, penalty, live, start, lightest)
         if rotation is not None:
             solution.theta[:-1] = rotation @ solution.theta[:-1]
         self._adopt(solution, design.centre, penalty, live)
@@ -287,8 +295,15 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         return (totals > 0) | (not penalty.centred)
 
     def _allows_head_start(self, penalty: Penalty) -> bool:
-        """Work before the first Newton step is not counted, so a small `max_iter` rules it out."""
-        return penalty.lasso is None and not penalty.absent and self.max_iter > 10
+        """Work before the first Newton step is not counted, so a small `max_iter` rules it out.
+
+        So does a ridge too faint to undo what rounding adds to redundant columns.
+        """
+        return penalty.lasso is None and penalty.ridge[0] > FAINT_RIDGE and self.max_iter > 10
+
+    def _suits_the_dual(self, data: DataTerm, penalty: Penalty) -> bool:
+        wide = self._allows_head_start(penalty) and is_wide(data.design)
+        return wide and RidgeObjective(data, penalty.ridge).is_dear
 
     def _start(
         self,
@@ -324,7 +339,8 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             objective, n_entries = RidgeObjective(data, ridge), data.n_rows * data.entries_per_row
             early = self._allows_head_start(penalty) and suits(objective, theta.size, n_entries)
             if not early:
-                return minimise(objective, theta, *limits, floor, advance)
+                approached = objective.is_dear and bool(theta.any())
+                return minimise(objective, theta, *limits, floor, advance, approached)
             with serial_blas:
                 with data.roughly():
                     theta = approach(objective, theta, self.tol)

@@ -9,11 +9,11 @@ import numpy as np
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint64_t
 
-from ..draws cimport draw_below
+from ..draws cimport shuffle
 from ..pool cimport poll
 from .products cimport Strided
 from .rows cimport Rows
-from .sparse_products cimport add_sparse, sparse_dot, weigh_sparse_row
+from .sparse_products cimport add_sparse, fetch_sparse, sparse_dot, weigh_sparse_row
 from .vectors cimport add_scaled, dot, prefetch
 
 
@@ -67,26 +67,19 @@ cdef class Descent:
         prefetch(&self.costs[later])
         prefetch(&self.norms[later])
         prefetch(&self.labels[later])
-        cdef Py_ssize_t at = self.X.indptr[i], stop = min(self.X.indptr[i + 1], at + 512)
-        while at < stop:
-            prefetch(self.X.indices + at)
-            prefetch(self.X.values + at)
-            prefetch(self.X.values + at + 8)
-            at += 16
+        fetch_sparse(self.X, i)
 
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
         """Return how many whole sweeps the work amounts to, and whether it met the tolerance."""
         cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
-        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, sweeps = 0, at, other, kept
+        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, sweeps = 0, at, kept
         cdef double recheck = 0.1
         cdef bint converged = False, complete
         self.clearance, self.reach = 0.2, 1
         with nogil:
             while visits + active <= most_sweeps * n and not converged:
                 visits, self.worst, kept, complete = visits + max(active, 1), 0, 0, active == n
-                for at in range(active):
-                    other = at + draw_below(&seed, active - at)
-                    order[at], order[other] = order[other], order[at]
+                shuffle(&seed, &order[0], active)
                 for at in range(active):
                     if self.X.sparse and at + 6 < active:
                         self.fetch(order[at + 2], order[at + 6])

@@ -17,8 +17,8 @@ from ..memory cimport allocate, pieces, round_up
 from ..pool cimport Job
 from .elementary cimport vexp, vlog1p
 from .vectors cimport (
-    DOUBLES, absolute, lane_sum, less_bits, load, maximum, minimum, multiply_add, splat, store,
-    vdouble, where_less,
+    DOUBLES, absolute, lane_sum, less_bits, load, maximum, minimum, multiply_add, prefetch, splat,
+    store, vdouble, where_less,
 )
 
 cnp.import_array()
@@ -151,7 +151,7 @@ cdef class Hessian(RowMap):
         self, Py_ssize_t start, Py_ssize_t count, double* scores, Py_ssize_t width
     ) noexcept nogil:
         cdef Py_ssize_t v, k, i
-        cdef vdouble mean, curvature
+        cdef vdouble mean, curvature, own
         cdef const double* share
         for v in range(count // DOUBLES):
             i = v * DOUBLES
@@ -159,8 +159,15 @@ cdef class Hessian(RowMap):
             if self.n_scores == 1:
                 store(scores + i, curvature * load(scores + i))
                 continue
+            # Measured from the label's score, the mean keeps its digits when that share is near 1.
+            for k in range(DOUBLES):
+                (<double*>&own)[k] = scores[
+                    <Py_ssize_t>self.loss.target[start + i + k] * width + i + k
+                ]
             mean, share = splat(0), self.loss.share + start + i
             for k in range(self.n_scores):
+                prefetch(share + k * self.n_padded + 4 * DOUBLES)
+                store(scores + k * width + i, load(scores + k * width + i) - own)
                 mean = multiply_add(load(share + k * self.n_padded), load(scores + k * width + i),
                                     mean)
             for k in range(self.n_scores):
@@ -241,6 +248,7 @@ cdef class Softmax(Loss):
         for k in range(classes):
             z = <vdouble*>(scores + k * width)
             for v in range(n_vectors):
+                prefetch(self.share + k * self.n_padded + start + v * DOUBLES)
                 z[v] = vexp(z[v] - top[v])
                 store(others + v * DOUBLES, load(others + v * DOUBLES) + z[v])
         for v in range(n_vectors):
@@ -371,10 +379,9 @@ def sample_rows(const double[::1] importance, Py_ssize_t wanted):
     all the rows of any importance.
     """
     cdef Py_ssize_t i, n = importance.shape[0], count = 0, n_important = 0
-    cdef double total = 0, unit, due, mark, last
+    cdef double total = np.add.reduce(importance), unit, due, mark, last
     cdef uint64_t stream = 0
     for i in range(n):
-        total += importance[i]
         n_important += importance[i] > 0
     unit = total / wanted if n_important > wanted else 0
     rows, factors = np.empty(min(n, 2 * wanted), np.int32), np.empty(min(n, 2 * wanted))

@@ -1,3 +1,5 @@
+from libc.math cimport fabs
+
 from ..memory cimport pieces
 from ..pool cimport Job
 from .losses cimport RowMap
@@ -53,3 +55,12 @@ cdef inline void write_centred(
         out[j] = x[j] - origin[j]
     for j in range(d, room):
         out[j] = intercept * (j == d)
+
+
+cdef inline void pair_up(double* factors, Py_ssize_t n) noexcept nogil:
+    # Replaces each by itself twice in float32. Subnormal products would be slow.
+    cdef Py_ssize_t i
+    cdef float factor
+    for i in range(n):
+        factor = <float>(factors[i] if fabs(factors[i]) > 1e-25 else 0)
+        (<float*>factors)[2 * i] = (<float*>factors)[2 * i + 1] = factor

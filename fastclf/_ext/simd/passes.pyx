@@ -1,7 +1,6 @@
 """One pass over a linear model's rows, which takes each block through scores, loss and gradient
 while it is in cache."""
 
-from libc.math cimport fabs
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -246,18 +245,15 @@ cdef class WidePass(Pass):
         double* buffer, double* derivatives,
     ) noexcept nogil:
         cdef Strided factors = Strided(derivatives, self.width, 1)
-        cdef Py_ssize_t i, row_size = 8 * self.stride if self.pairs else self.X.row_step
+        cdef Py_ssize_t row_size = 8 * self.stride if self.pairs else self.X.row_step
         cdef Py_ssize_t n_steps = self.stride // PANEL * pieces(self.n_free, TILE_ROWS)
         cdef const char* first = <const char*>self.pairs if self.pairs else self.X.data
         cdef Ahead ahead = Ahead(first, 0)
-        cdef float factor
         if start + 2 * count < self.X.n and row_size > 0:
             ahead = Ahead(first + (start + count) * row_size, min(row_size // n_steps, 64))
         if not self.pairs:
             add_weighted_columns(factors, self.classes, rows, count, self.stride, buffer, False,
                                  &ahead)
             return
-        for i in range(self.n_free * self.width):  # subnormal products would be slow
-            factor = <float>(derivatives[i] if fabs(derivatives[i]) > 1e-25 else 0)
-            (<float*>derivatives)[2 * i] = (<float*>derivatives)[2 * i + 1] = factor
+        pair_up(derivatives, self.n_free * self.width)
         add_weighted_columns(factors, self.n_free, rows, count, self.stride, buffer, True, &ahead)

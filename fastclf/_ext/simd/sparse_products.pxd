@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 
 from .products cimport Strided
 from .rows cimport Rows
-from .vectors cimport DOUBLES, load, multiply_add, prefetch, splat, store, vdouble
+from .vectors cimport DOUBLES, add_scaled, load, multiply_add, prefetch, splat, store, vdouble
 
 cdef enum:
     AHEAD = 12  # entries between asking for a line of weights and using it
@@ -43,6 +43,49 @@ cdef inline void add_sparse(
         out[columns[at]] += factor * values[at]
 
 
+cdef inline void add_to_few(
+    int classes, double* out, const double* factors, const int32_t* columns, const double* values,
+    Py_ssize_t count,
+) noexcept nogil:
+    cdef double held[3]
+    cdef double* line
+    cdef double value
+    cdef Py_ssize_t at, k
+    for k in range(classes):
+        held[k] = factors[k]
+    for at in range(count):
+        line, value = out + columns[at] * classes, values[at]
+        for k in range(classes):
+            line[k] += held[k] * value
+
+
+cdef inline void add_sparse_outer(
+    double* out, const double* factors, Py_ssize_t classes, const int32_t* columns,
+    const double* values, Py_ssize_t count,
+) noexcept nogil:
+    # out[columns, :] += outer(values, factors)
+    cdef Py_ssize_t at
+    if classes == 1:
+        add_sparse(out, factors[0], columns, values, count)
+    elif classes == 2:
+        add_to_few(2, out, factors, columns, values, count)
+    elif classes == 3:
+        add_to_few(3, out, factors, columns, values, count)
+    else:
+        for at in range(count):
+            add_scaled(out + columns[at] * classes, values[at], factors, classes)
+
+
+cdef inline void fetch_sparse(Rows X, Py_ssize_t i) noexcept nogil:
+    # Asks for the start of row i, after which the processor keeps up by itself.
+    cdef Py_ssize_t at = X.indptr[i], stop = min(X.indptr[i + 1], at + 512)
+    while at < stop:
+        prefetch(X.indices + at)
+        prefetch(X.values + at)
+        prefetch(X.values + at + 8)
+        at += 16
+
+
 cdef inline void sparse_tile(
     int vectors, const int32_t* columns, const double* values, Py_ssize_t count,
     const double* weights, Py_ssize_t step, Py_ssize_t classes, double* out,
@@ -66,6 +109,21 @@ cdef inline void sparse_tile(
         store(out + min(v * DOUBLES, classes - DOUBLES), total[v])
 
 
+cdef inline void weigh_few(
+    int classes, const int32_t* columns, const double* values, Py_ssize_t count,
+    const double* weights, Py_ssize_t step, double* out,
+) noexcept nogil:
+    cdef double total[3]
+    cdef Py_ssize_t at, k
+    for k in range(classes):
+        total[k] = 0
+    for at in range(count):
+        for k in range(classes):
+            total[k] += values[at] * weights[columns[at] * step + k]
+    for k in range(classes):
+        out[k] = total[k]
+
+
 cdef inline void weigh_sparse_row(
     const int32_t* columns, const double* values, Py_ssize_t count, Strided weights,
     Py_ssize_t classes, double* out,
@@ -73,6 +131,12 @@ cdef inline void weigh_sparse_row(
     # out[k] = sum_j weights[k, j] * row[j]. It is fastest where a column's weights are adjacent.
     cdef Py_ssize_t k = 0, size, step = weights.column_step
     cdef const double* first
+    if weights.class_step == 1 and classes == 2:
+        weigh_few(2, columns, values, count, weights.values, step, out)
+        return
+    if weights.class_step == 1 and classes == 3:
+        weigh_few(3, columns, values, count, weights.values, step, out)
+        return
     if weights.class_step != 1 or classes < DOUBLES:
         for k in range(classes):
             out[k] = sparse_dot(

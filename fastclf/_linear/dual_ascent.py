@@ -1,0 +1,131 @@
+"""Ridge logistic regression through its dual, which suits data with few rows for its columns.
+
+There most rows are fitted almost exactly, and their curvatures differ too much for Newton's method
+to be well preconditioned. Sweeps only propose a point: a duality gap in float64 has to accept it.
+"""
+
+import numpy as np
+from scipy.special import entr
+
+from .._ext.simd.design import Design
+from .._ext.simd.logistic_ascent import Ascent, DenseAscent, SparseAscent
+from .._ext.simd.long_vectors import inner
+from .._parallel import serial_blas
+from .._typing import Codes, Floats
+from .._validation import without_repeats
+from .data_term import DataTerm, column_moments, transposed_times
+from .directions import factorise
+
+_MOST_SWEEPS = 400
+#: Relative gaps below this are out of float32's reach.
+_FINEST = 1e-11
+
+
+def is_wide(design: Design) -> bool:
+    """Whether sweeps over the rows, on one thread, are likely to beat Newton steps on all."""
+    return design.n < (3 if isinstance(design.matrix, np.ndarray) else 1) * design.d
+
+
+class DualProblem:
+    """A row's cost is its weight over the ridge. Two classes are a softmax with scores +-z / 2."""
+
+    def __init__(
+        self, data: DataTerm, labels: Codes, weights: Floats | None, ridge: Floats
+    ) -> None:
+        self._data, self._ridge, self._classes = data, ridge, max(data.n_scores, 2)
+        self._labels = labels if data.n_scores > 1 else 1 - labels  # the last class scores 0
+        self._weights = np.ones(len(labels)) if weights is None else weights
+        self._strength = ridge[0] * self._classes / data.n_scores
+        self._free_intercept = not ridge[-1]
+
+    def solve(self, theta: Floats, tol: float) -> tuple[Floats, bool]:
+        """Return a point near the optimum, or else theta, and whether it is within `tol`."""
+        with np.errstate(all="ignore"), serial_blas:  # whatever overflows fails a test below
+            self._costs = self._weights / self._strength
+            if (ascent := self._start()) is None:
+                return theta, False
+            aims = [max(0.2 * tol * tol, _FINEST) / tighter for tighter in (64, 8, 1)]
+            gaps: list[float] = []
+            while True:
+                # Once only slow directions are left, overshooting further hastens them.
+                gap, value = ascent.sweep(1.35 if len(gaps) < 20 else 1.8)
+                gaps.append(gap)
+                if len(gaps) > 1 and gap <= aims[-1] * value:
+                    theta = self._primal(ascent)
+                    optimal = self._relative_gap(theta, ascent.beliefs) <= tol * tol / 2
+                    if optimal or aims.pop() <= _FINEST or not aims:
+                        return theta, optimal
+                elif _hopeless(gaps, aims[-1] * abs(value)):
+                    return (self._primal(ascent) if gap < 0.01 * value else theta), False
+
+    def _start(self) -> Ascent | None:
+        design, setting = self._data.design, (self._labels, self._costs, self._classes)
+        total, sums, squares = column_moments(design, self._costs)
+        mean = design.centre + sums / total
+        shared = design.intercept**2
+        if self._free_intercept:  # a first guess at what `Ascent.sweep` will choose
+            n = np.count_nonzero(self._costs)
+            shared = min(50 / n, 0.2) * (squares.sum() + 4 * n) / total
+        if not isinstance(design.matrix, np.ndarray):
+            self._centre = np.zeros(design.d)
+            ascent: Ascent = SparseAscent(without_repeats(design.matrix), *setting, shared)
+        else:  # what rows have in common would shorten every step
+            self._centre = mean if self._free_intercept else design.centre
+            rough = Design(design.matrix, self._centre, 0).rounded(np.zeros(design.d))
+            if rough.floats is None:
+                return None
+            ascent = DenseAscent(rough, *setting, shared)
+        if self._free_intercept:
+            ascent.free_intercept(inner(mean - self._centre, mean - self._centre))
+        return ascent
+
+    def _primal(self, ascent: Ascent) -> Floats:
+        design, weights = self._data.design, ascent.weights()
+        theta = np.zeros((design.d + 1, self._data.n_scores))
+        theta[:-1, : self._classes - 1] = weights
+        if design.intercept:
+            bias = ascent.bias[:-1] - ascent.bias[-1] + (design.centre - self._centre) @ weights
+            theta[-1, : self._classes - 1] = bias / design.intercept
+        if self._data.n_scores > 1:
+            theta -= (theta @ np.full(self._classes, 1 / self._classes))[:, None]
+        return theta
+
+    def _relative_gap(self, theta: Floats, beliefs: Floats) -> float:
+        """Return a bound on the share of theta's objective that could still be gained."""
+        beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
+        if self._free_intercept:
+            beliefs = self._balanced(beliefs)
+        implied = transposed_times(self._data.design, self._residuals(beliefs)[: theta.shape[1]])
+        rounding = 1e-15 * self._weights.sum()
+        if self._free_intercept:  # any imbalance that is left counts against the bound
+            rounding += self._strength * np.abs(implied[-1]) @ (np.abs(theta[-1]) + 10)
+            implied[-1] = 0
+        penalty = self._strength * inner(implied, implied) * self._classes / theta.shape[1] / 2
+        dual = self._weights @ entr(beliefs).sum(axis=1) - penalty  # -inf for a negative belief
+        value = self._data.evaluate(theta, self._ridge)[0]
+        return (value - dual + rounding) / value
+
+    def _balanced(self, beliefs: Floats) -> Floats:
+        """Tilt beliefs until each class's add up to its weight, as a free intercept demands."""
+        response = -(beliefs.T * self._costs) @ beliefs
+        np.fill_diagonal(response, 0)
+        np.fill_diagonal(response, -response.sum(axis=0))
+        excess = self._residuals(beliefs).sum(axis=1)
+        tilt = factorise(response, np.zeros(1), gauge=True).solve(excess)
+        return beliefs * (1 + tilt - (beliefs @ tilt)[:, None])
+
+    def _residuals(self, beliefs: Floats) -> Floats:
+        """Return cost * (label - belief), with a row for each class."""
+        residuals, own = -self._costs * beliefs.T, (self._labels, np.arange(len(beliefs)))
+        residuals[own] = 0
+        residuals[own] = -residuals.sum(axis=0)  # 1 - belief would lose its digits
+        return residuals
+
+
+def _hopeless(gaps: list[float], aim: float) -> bool:
+    """Whether, at their recent pace, sweeps would take too long. The first gap means nothing."""
+    n = len(gaps)
+    if n < 8 or n % 4:
+        return not np.isfinite(gaps[-1])
+    pace = np.log(np.min(gaps[1 : n // 2]) / np.min(gaps[n // 2 :])) / (n / 2)
+    return n >= _MOST_SWEEPS or not pace * (_MOST_SWEEPS - n) > np.log(gaps[-1] / aim)
