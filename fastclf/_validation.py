@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._ext.simd.inspection import extremes, has_repeats, sparse_structure
+from ._ext.simd.inspection import column_medians, extremes, has_repeats, sparse_structure
 from ._ext.simd.rows import DTYPES, dense_copy
 from ._parallel import parallel_map, thread_count
 from ._typing import Floats, Matrix, MatrixLike
@@ -124,7 +124,7 @@ def typical_row(X: Matrix) -> Floats:
     """Return a point among the rows. Measured from it, a timestamp is an ordinary column."""
     sample = X[:: max(1, X.shape[0] // 15)][:15]
     if isinstance(sample, np.ndarray):
-        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+        return column_medians(sample)
     centre = np.zeros(X.shape[1])
     filled = np.flatnonzero(np.bincount(sample.indices) == sample.shape[0])
     centre[filled] = typical_row(sample[:, filled].toarray())

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors as reference
 
 from fastclf._ext.simd.grid import HAS_FAST_BYTES, Form
+from fastclf._validation import typical_row
 from fastclf.metrics import pairwise_distances
 from fastclf.neighbors import KNeighborsClassifier
 from fastclf.neighbors._index import _QUERIES_TO_TUNE
@@ -63,6 +64,31 @@ KINDS = [
     "sorted",
     "constant",
 ]
+
+
+@given(
+    seeds,
+    st.sampled_from(KINDS),
+    st.sampled_from([9, 45, 700]),
+    st.sampled_from([1, 5, 16, 17, 60]),
+    st.sampled_from([1, 2]),
+    st.booleans(),
+)
+def test_votes_that_skip_measuring_count_the_nearest_rows(seed, kind, d, k, p, tuned):
+    rng = np.random.default_rng(seed)
+    rows = awkward(kind, rng, 1230 if d < 100 else 230, d)
+    X, queries = rows[:-30], rows[-30:]
+    model = KNeighborsClassifier(k, p=p).fit(X, np.arange(len(X)) // 3)
+    model._index._n_asked = tuned * _QUERIES_TO_TUNE
+    labels = brute_force(X, queries, k, p)[1] // 3
+    expected = [np.bincount(row, minlength=len(model.classes_)) / k for row in labels]
+    assert_array_equal(model.predict_proba(queries), expected)
+
+
+@given(seeds, st.integers(1, 15), around(1, 8, 64), st.sampled_from(["f8", "f4", "i8"]))
+def test_a_typical_row_is_the_median_of_a_few(seed, n, d, dtype):
+    X = np.asfortranarray(np.random.default_rng(seed).normal(0, 9, (n, d)), dtype)
+    assert_array_equal(typical_row(X), np.sort(X, axis=0)[n // 2])
 
 
 @given(

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 
 from .._base import Classifier, derived, fitting, require_indices, require_shape
 from .._ext.simd.inspection import extremes
-from .._ext.simd.rows import dense_copy
+from .._ext.simd.rows import finite_copy
 from .._ext.votes import vote
 from .._interop.indexes import rows_behind
 from .._pairwise.distances import (
@@ -30,6 +30,7 @@ from .._typing import Array, Floats, Matrix, MatrixLike
 from .._validation import (
     Finite,
     canonical,
+    check_finite,
     check_matrix,
     check_training_X,
     check_X,
@@ -137,7 +138,7 @@ class KNeighborsClassifier(Classifier):
         self
         """
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
-        X = check_training_X(self, rows_behind(X), self._finite())
+        X = check_training_X(self, rows_behind(X), "later")
         y = check_y(self, y, X.shape[0], multi_output=True)
         if y.shape[1:] == (1,):
             warnings.warn(
@@ -184,7 +185,7 @@ class KNeighborsClassifier(Classifier):
                 f"{rows.shape[0]:,} queries by {k:,} neighbours are over the limit of "
                 f"{_MOST_NEIGHBOURS:,}. Work through X in batches."
             )
-        distances, found = self._in_batches(rows, k, X is None, lambda *pair: pair)
+        distances, found = self._in_batches(rows, k, X is None, True, lambda *pair: pair)
         return (distances, found) if return_distance else found
 
     def kneighbors_graph(
@@ -267,11 +268,15 @@ class KNeighborsClassifier(Classifier):
 
     def _own_copy(self, X: Matrix) -> Matrix:
         if not isinstance(X, np.ndarray):
-            rows = canonical(X)
-            return X.copy() if rows is X else rows
-        if X.dtype.itemsize == 1 and self.effective_metric_ in COUNTS_BITS:
+            rows = X.copy() if (rows := canonical(X)) is X else rows
+        elif X.dtype.itemsize == 1 and self.effective_metric_ in COUNTS_BITS:
             return X.copy()
-        return dense_copy(X)
+        else:
+            rows, finite = finite_copy(X)
+            if finite:
+                return rows
+        check_finite(self, X, allow_nan=self._finite() == "allow-nan")
+        return rows
 
     def _find_distance(self, binary: bool) -> Distance:
         metric = self.effective_metric_
@@ -314,7 +319,12 @@ class KNeighborsClassifier(Classifier):
         return rows, int(k)
 
     def _in_batches(
-        self, rows: Matrix, k: int, own: bool, digest: Callable[[Floats, Array], Any]
+        self,
+        rows: Matrix,
+        k: int,
+        own: bool,
+        measured: bool,
+        digest: Callable[[Floats, Array], Any],
     ) -> Any:
         """Return `digest` of the neighbours, which never holds more than a batch of them."""
         n, parts = rows.shape[0], []
@@ -324,7 +334,7 @@ class KNeighborsClassifier(Classifier):
             index = (bits and self._bit_index) or self._index
             for start in range(0, n, size):
                 distances, found = index.query(
-                    rows[start : start + size] if n > size else rows, k + own
+                    rows[start : start + size] if n > size else rows, k + own, measured or own
                 )
                 if own:
                     distances, found = _without_self(distances, found, start)
@@ -343,19 +353,18 @@ class KNeighborsClassifier(Classifier):
     def _vote(self, X: MatrixLike | None, shares: bool) -> list[Array]:
         rows, k = self._check_query(X, None)
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        weighted = self.weights is not None and self.weights != "uniform"
 
         def count(distances: Floats, found: Array) -> list[Array]:
-            weights = self._vote_weights(distances)
+            weights = self._vote_weights(distances) if weighted else None
             return [
                 vote(found, weights, self._labels, output, len(names), shares)
                 for output, names in enumerate(classes)
             ]
 
-        return self._in_batches(rows, k, X is None, count)
+        return self._in_batches(rows, k, X is None, weighted, count)
 
-    def _vote_weights(self, distances: Floats) -> Floats | None:
-        if self.weights is None or self.weights == "uniform":
-            return None
+    def _vote_weights(self, distances: Floats) -> Floats:
         if callable(self.weights):
             weights = np.ascontiguousarray(self.weights(distances), dtype=np.float64)
             if weights.shape != distances.shape or np.isnan(weights).any() or weights.min() < 0:

@@ -26,8 +26,11 @@ _QUERIES_TO_TUNE = 1500
 
 
 class Index(Protocol):
-    def query(self, X: Matrix, k: int) -> Neighbours:
-        """Return the distances to each row's k nearest neighbours, and their row numbers."""
+    def query(self, X: Matrix, k: int, measured: bool) -> Neighbours:
+        """Return the distances to each row's k nearest neighbours, and their row numbers.
+
+        Unless they must be `measured`, the neighbours' order and finite distances mean nothing.
+        """
 
 
 def build_index(distance: Distance, X: Matrix, algorithm: str, leaf_size: int) -> Index:
@@ -52,7 +55,7 @@ class ValueIndex:
     def __init__(self, function: PairFunction, X: Matrix) -> None:
         self._function, self._panels = function, function.panels(function.prepare(X)).hold()
 
-    def query(self, X: Matrix, k: int) -> Neighbours:
+    def query(self, X: Matrix, k: int, measured: bool) -> Neighbours:
         return _take_values(self._panels, self._function.prepare(X), k)
 
 
@@ -62,7 +65,7 @@ class PrecomputedIndex:
     def __init__(self, n_rows: int) -> None:
         self._panels = KnownPanels(n_rows).hold()
 
-    def query(self, X: Matrix, k: int) -> Neighbours:
+    def query(self, X: Matrix, k: int, measured: bool) -> Neighbours:
         if isinstance(X, np.ndarray):
             return _take_values(self._panels, X, k)
         counts = np.diff(X.indptr)
@@ -114,7 +117,7 @@ class NormIndex:
         self._screen: Screen | None = None
         self._n_asked = 0
 
-    def query(self, X: Matrix, k: int) -> Neighbours:
+    def query(self, X: Matrix, k: int, measured: bool) -> Neighbours:
         rows, place = self._norm.bound.convert(X), self._norm.bound.place
         result, placed = _room(rows.shape[0], k), place(rows) if place else rows
         job = self._ruler, rows, placed, *result
@@ -122,7 +125,7 @@ class NormIndex:
             search_tree(self._tree, self._term, *job)
         elif self._ball is None:
             search_tiles(self._panels, *job)
-        elif abandoned := self._screen_for(len(rows)).search(*job):
+        elif abandoned := self._screen_for(len(rows)).search(*job, measured):
             self._finish_on_tiles(job, np.array(abandoned, np.int32))
         return result
 
@@ -167,7 +170,9 @@ def _ball_around(rows: Matrix, power: float) -> tuple[Floats, float] | None:
     """Return a centre and a radius that hold all but wild outliers; for p = 1, in each column."""
     sample, centre = rows[:: max(len(rows) // 128, min(len(rows) // 24, 16), 1)], typical_row(rows)
     with np.errstate(over="ignore"):
-        lengths = np.sort(np.linalg.norm(sample - centre, np.inf if power == 1 else 2, axis=1))
+        gaps = sample - centre
+        squares = np.einsum("ij,ij->i", gaps, gaps)
+    lengths = np.sort(np.abs(gaps).max(axis=1) if power == 1 else np.sqrt(squares))
     radius = min(3 * lengths[-1], 8 * lengths[len(lengths) * 9 // 10])
     return (centre, radius) if 1e-140 < radius < 1e140 else None
 

@@ -40,12 +40,18 @@ class Screen:
         self._boxes = Boxes(tree, self._sketch_grid or self._grid) if tree else None
 
     def search(
-        self, ruler: Ruler, queries: Floats, placed: Floats, distances: Floats, found: Array
+        self,
+        ruler: Ruler,
+        queries: Floats,
+        placed: Floats,
+        distances: Floats,
+        found: Array,
+        measured: bool,
     ) -> list[int]:
         """Write the queries' neighbours, and return those queries that need float64."""
         sketched = self._sketch and self._sketch.transform(placed)
         parts = self._grid, self._sketch_grid, self._boxes, sketched
-        return search_grid(*parts, ruler, queries, placed, distances, found)
+        return search_grid(*parts, ruler, queries, placed, distances, found, measured)
 
 
 def _has_close_neighbours(rows: Floats) -> bool:

@@ -8,7 +8,7 @@ distance, so its distances are still lower bounds, but no longer upper ones.
 import numpy as np
 
 from libc.math cimport INFINITY, floor, sqrt
-from libc.stdint cimport int8_t, int16_t, int32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -17,7 +17,7 @@ from ..pool cimport Job
 from .rows cimport Rows
 from .vectors cimport (
     DOUBLES, FAST_BYTES, FLOATS, LARGEST_BYTE, LARGEST_BYTE_SUM, absolute, dot, lane_max, lane_sum,
-    load, maximum, minimum, multiply_add, prefetch, splat, store, vdouble,
+    load, maximum, minimum, multiply_add, prefetch, splat, splat_int, store, vdouble, vint,
 )
 
 from .rows import blocks_of
@@ -27,20 +27,51 @@ BYTE_REACH, BYTE_GAIN_LIMIT = LARGEST_BYTE, LARGEST_BYTE_SUM
 PANEL_ROWS = WIDE
 
 
-cdef inline double spread(
-    const double* x, const double* centre, double scale, Py_ssize_t d, double* out
+cdef struct Tally:
+    # Of a scaled row: its square and largest entry. Of the rounded one: its sum, square and error.
+    vdouble norm, largest, sums, squares, errors
+
+
+cdef inline vdouble nearest_whole(
+    Form form, vdouble value, vdouble reach, Tally* tally
 ) noexcept nogil:
-    cdef vdouble value, total = splat(0), other = splat(0)
-    cdef double rest = 0
-    cdef Py_ssize_t j
-    for j in range(d // DOUBLES):
-        value = (load(x + j * DOUBLES) - load(centre + j * DOUBLES)) * splat(scale)
-        store(out + j * DOUBLES, value)
-        total, other = other, multiply_add(value, value, total)  # two sums take turns
-    for j in range(d - d % DOUBLES, d):
-        out[j] = (x[j] - centre[j]) * scale
-        rest += out[j] * out[j]
-    return lane_sum(total + other) + rest
+    # Returns it plus 1.5 * 2**52, which does the rounding and leaves the integer in the low bits.
+    tally.norm = multiply_add(value, value, tally.norm)
+    if form != BALL:  # where the bound on a row's length is also one on its entries
+        tally.largest = maximum(absolute(value), tally.largest)
+        value = minimum(maximum(value, -reach), reach)
+    cdef vdouble magic = splat(6755399441055744.0), shifted = value + magic, whole = shifted - magic
+    tally.sums = tally.sums + whole if form != BALL else tally.sums
+    tally.squares, value = multiply_add(whole, whole, tally.squares), value - whole
+    tally.errors = tally.errors + (absolute(value) if form == BOX else value * value)
+    return shifted
+
+
+cdef inline Tally round_as(
+    Form form, Grid grid, const double* x, double scale, double* out
+) noexcept nogil:
+    cdef Tally tally = Tally(splat(0), splat(0), splat(0), splat(0), splat(0))
+    cdef const double* centre = &grid.centre[0]
+    cdef vdouble value, reach = splat(grid.reach)
+    cdef Py_ssize_t v, j, d = grid.d, whole = d // DOUBLES
+    for v in range(whole):
+        prefetch(x + v * DOUBLES + 128)
+        value = (load(x + v * DOUBLES) - load(centre + v * DOUBLES)) * splat(scale)
+        store(out + v * DOUBLES, nearest_whole(form, value, reach, &tally))
+    for j in range(whole * DOUBLES, round_up(d, FLOATS)):
+        out[j] = (x[j] - centre[j]) * scale if j < d else 0
+    if d % DOUBLES:
+        value = load(out + whole * DOUBLES)
+        store(out + whole * DOUBLES, nearest_whole(form, value, reach, &tally))
+    return tally
+
+
+cdef Tally round_row(Grid grid, const double* x, double scale, double* out) noexcept nogil:
+    if grid.form == BALL:
+        return round_as(BALL, grid, x, scale, out)
+    if grid.form == BOX:
+        return round_as(BOX, grid, x, scale, out)
+    return round_as(BYTES, grid, x, scale, out)
 
 
 cdef class Grid:
@@ -87,41 +118,42 @@ cdef class Grid:
     ) noexcept nogil:
         """Write a row as `step` words. `work` has room for 4 * step values."""
         cdef Py_ssize_t j, room = round_up(self.d, FLOATS)
-        cdef double norm = spread(x, &self.centre[0], self.scale, self.d, work), shrink = 1, lost
-        cdef vdouble value, whole, limit = splat(self.reach)
-        cdef vdouble sums = splat(0), squares = splat(0), errors = splat(0), largest = splat(0)
+        cdef Tally tally = round_row(self, x, self.scale, work)
+        cdef double norm = lane_sum(tally.norm), lost
+        cdef const int64_t* bits = <const int64_t*>work
         cdef bint box = self.form == BOX
         cdef bint pulled_in = not norm <= self.longest * self.longest
-        memset(out, 0, self.step * sizeof(int32_t))
+        (<vint*>(out + self.step))[-1] = splat_int(0)  # the padding
         if pulled_in and not norm < INFINITY:
             memset(out, LARGEST_BYTE * (self.form == BYTES and query), self.step * sizeof(int32_t))
             return Rounded(0, 3 * self.longest, True)
         if pulled_in:
-            shrink = self.longest / sqrt(norm)
-        for j in range(self.d, room):
-            work[j] = 0
-        for j in range(room // DOUBLES):
-            value = load(work + j * DOUBLES) * splat(shrink)
-            largest = maximum(absolute(value), largest)
-            value = minimum(maximum(value, -limit), limit)
-            whole = (value + splat(6755399441055744.0)) - splat(6755399441055744.0)
-            store(work + j * DOUBLES, whole)
-            sums, squares, value = sums + whole, multiply_add(whole, whole, squares), value - whole
-            errors = errors + (absolute(value) if box else value * value)
+            tally = round_row(self, x, self.scale * (self.longest / sqrt(norm)), work)
         if self.form == BYTES:
             # The product needs unsigned queries. A row's size takes back what the shift gives.
             for j in range(room):
-                (<int8_t*>out)[j] = <int8_t>(<int32_t>work[j] + LARGEST_BYTE * query)
-            squares = squares + sums * splat(2 * LARGEST_BYTE * (not query))
+                (<int8_t*>out)[j] = <int8_t>(bits[j] + LARGEST_BYTE * query)
+            tally.squares = tally.squares + tally.sums * splat(2 * LARGEST_BYTE * (not query))
         else:
             for j in range(room):
-                (<int16_t*>out)[j] = <int16_t><int32_t>work[j]
-        pulled_in |= lane_max(largest) > self.reach
+                (<int16_t*>out)[j] = <int16_t>bits[j]
+        pulled_in |= lane_max(tally.largest) > self.reach
         # A row of zeros has no direction, and is placed nearer to the others than its cosine is.
         pulled_in |= self.directions and not dot(x, x, self.d)
-        lost = lane_sum(errors) if box else sqrt(lane_sum(errors))
-        return Rounded(<int32_t>floor(lane_sum(sums if box else squares) / 2), lost + 0.01,
-                       pulled_in)
+        lost = lane_sum(tally.errors) if box else sqrt(lane_sum(tally.errors))
+        return Rounded(<int32_t>floor(lane_sum(tally.sums if box else tally.squares) / 2),
+                       lost + 0.01, pulled_in)
+
+
+cdef inline void interleave(
+    const int32_t* rows, Py_ssize_t step, Py_ssize_t words, int32_t* panel
+) noexcept nogil:
+    # Eight rows at a time, so that stores fill cache lines while loads use few.
+    cdef Py_ssize_t group, i, j
+    for group in range(WIDE // 8):
+        for j in range(words):
+            for i in range(8 * group, 8 * group + 8):
+                panel[j * WIDE + i] = rows[i * step + j]
 
 
 cdef class Rounding(Job):
@@ -135,16 +167,18 @@ cdef class Rounding(Job):
         cdef Py_ssize_t d = self.rows.d, words = self.grid.words, step = self.grid.step, i, j
         cdef Py_ssize_t n = self.first + self.picks.shape[0]
         cdef Py_ssize_t first = self.first + index * self.panels_per_chunk * WIDE
-        cdef double* work = <double*>allocate(5 * step, sizeof(double))
+        cdef double* work = <double*>allocate((5 + WIDE // 2) * step + WIDE, sizeof(double))
         cdef const double* rows = <const double*>self.rows.data
-        cdef int32_t* whole = <int32_t*>(work + 4 * step)
-        cdef int32_t* lane
+        cdef int32_t* waiting = <int32_t*>(work + 4 * step)  # a panel's rows, each after its offset
+        cdef int32_t* whole
         cdef int32_t offset
         cdef Rounded rounded
         cdef double error = 0
         for i in range(first, min(first + self.panels_per_chunk * WIDE, round_up(n, WIDE))):
-            if self.grid.by_rows:
-                whole = self.grid.cells + i * step
+            whole = (
+                self.grid.cells + i * step if self.grid.by_rows
+                else waiting + i % WIDE * (step + 1) + 1
+            )
             if i < n:
                 for j in range(pieces(min(d, 128), 8)):
                     prefetch(rows + self.picks[min(i + 4, n - 1) - self.first] * d + 8 * j)
@@ -155,10 +189,10 @@ cdef class Rounding(Job):
                 offset = 0
                 memset(whole, 0, words * sizeof(int32_t))
             if not self.grid.by_rows:
-                lane = self.grid.cells + i // WIDE * WIDE * (words + 1) + i % WIDE
-                lane[0] = offset
-                for j in range(words):
-                    lane[(j + 1) * WIDE] = whole[j]
+                whole[-1] = offset
+                if i % WIDE == WIDE - 1:
+                    interleave(waiting, step + 1, words + 1,
+                               self.grid.cells + i // WIDE * WIDE * (words + 1))
             elif i < n:
                 self.grid.offsets[i] = offset
         self.errors[index] = error

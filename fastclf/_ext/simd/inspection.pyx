@@ -5,6 +5,7 @@ import numpy as np
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from ..memory cimport pieces
 from ..pool cimport Job
@@ -131,3 +132,28 @@ def column_ranges(matrix):
     with nogil:
         job.run(n_parts)
     return found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+
+
+def column_medians(matrix):
+    """Return each column's upper median, for up to 16 rows."""
+    cdef Rows X = Rows(matrix)
+    cdef cnp.ndarray medians = np.empty(X.d)
+    cdef double table[16][64]
+    cdef vdouble* low
+    cdef vdouble* high
+    cdef Py_ssize_t piece, first, count, turn, pair, i, v
+    if not 0 < X.n <= 16:
+        raise ValueError(f"Expected 1 to 16 rows, got {X.n}.")
+    for piece in range(pieces(X.d, 64)):
+        first, count = piece * 64, min(X.d - piece * 64, 64)
+        for i in range(X.n):
+            (<vdouble*>table[i])[(count - 1) // DOUBLES] = splat(0)
+            X.read(X.data + i * X.row_step + first * X.column_step, X.column_step, count, table[i])
+        for turn in range(X.n):  # an odd-even transposition sort, of many columns at once
+            for pair in range((X.n - turn % 2) // 2):
+                i = 2 * pair + turn % 2
+                low, high = <vdouble*>table[i], <vdouble*>table[i + 1]
+                for v in range(pieces(count, DOUBLES)):
+                    low[v], high[v] = minimum(low[v], high[v]), maximum(low[v], high[v])
+        memcpy(<double*>medians.data + first, table[X.n // 2], count * sizeof(double))
+    return medians

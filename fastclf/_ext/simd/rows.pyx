@@ -229,22 +229,36 @@ cdef class Rows:
                 memset(out + j * width + count, 0, (width - count) * sizeof(double))
 
 
+cdef inline bint all_finite(const double* values, Py_ssize_t n, double* copy) noexcept nogil:
+    cdef uint64_t bits, carries = 0
+    cdef Py_ssize_t j
+    for j in range(n):
+        bits = (<const uint64_t*>values)[j]
+        carries |= (bits & 0x7FF0000000000000ULL) + (1ULL << 52)  # only a full exponent carries
+        if copy:
+            (<uint64_t*>copy)[j] = bits
+    return not carries >> 63
+
+
 cdef class Copy(Job):
     cdef Rows source
     cdef double* out
     cdef Py_ssize_t rows_per_chunk
+    cdef bint not_finite
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
         cdef Py_ssize_t start = index * self.rows_per_chunk, d = self.source.d
         cdef Py_ssize_t count = min(self.rows_per_chunk, self.source.n - start)
-        cdef const double* rows = self.source.block(start, count, self.out + start * d)
-        if self.source.plain:
-            convert(rows, sizeof(double), count * d, self.out + start * d)
+        cdef double* out = self.out + start * d
+        cdef const double* rows = self.source.block(start, count, out)
+        if not (all_finite(rows, count * d, out) if self.source.plain
+                else all_finite(rows, count * d, NULL)):
+            self.not_finite = True
         return 0
 
 
-def dense_copy(matrix):
-    """Return a new C-ordered float64 array with the matrix's values."""
+def finite_copy(matrix):
+    """Return a new C-ordered float64 array with the matrix's values, and whether all are finite."""
     cdef Copy job = Copy()
     job.source = Rows(matrix)
     out = np.empty((job.source.n, job.source.d))
@@ -252,7 +266,11 @@ def dense_copy(matrix):
     job.rows_per_chunk = pieces(COPY_CHUNK, max(job.source.d, 1))
     with nogil:
         job.run(pieces(job.source.n, job.rows_per_chunk))
-    return out
+    return out, not job.not_finite
+
+
+def dense_copy(matrix):
+    return finite_copy(matrix)[0]
 
 
 def blocks_of(rows, members):

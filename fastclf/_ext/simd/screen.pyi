@@ -13,4 +13,5 @@ def search_grid(
     placed: Matrix,
     distances: Array,
     found: Array,
+    measured: bool,
 ) -> list[int]: ...

@@ -78,9 +78,10 @@ cdef inline void raise_limit(
 
 
 def search_grid(Grid grid, Grid sketch, Boxes boxes, sketched, Ruler ruler, queries, placed,
-                distances, found):
+                distances, found, bint measured):
     """Write each query's neighbours; return the queries that the grid is too coarse for.
 
+    Unless they must be `measured`, neighbours that have no rival come in any order, at distance 0.
     With a `sketch` of the same members, `sketched` holds the queries', `grid` is by rows, and any
     `boxes` are the sketch's.
     """
@@ -91,6 +92,7 @@ def search_grid(Grid grid, Grid sketch, Boxes boxes, sketched, Ruler ruler, quer
     job.sketched = Rows(sketched) if job.sketching else job.placed
     if (job.placed.d, job.sketched.d) != (grid.d, job.tiled.d) or not job.sketched.plain:
         raise ValueError("Queries and training rows differ in their columns or layout.")
+    job.measured = measured or ruler.next_copy != NULL
     job.capacity = round_up(2 * job.k + SPARE, FLOATS)
     job.patience = 4 * job.capacity + grid.n // 32
     job.abandoned, job.blur = [], ruler.radius(0) * grid.scale
@@ -110,7 +112,7 @@ cdef class ScreenSearch(Search):
     cdef Boxes boxes
     cdef KDTree tree
     cdef Rows sketched
-    cdef bint sketching
+    cdef bint sketching, measured
     cdef Py_ssize_t capacity, patience, box_words, home_level
     cdef double blur  # how far apart rows can be that the ruler cannot tell apart
     cdef list abandoned
@@ -154,6 +156,8 @@ cdef class ScreenSearch(Search):
                 self.scan(&sweep, 0, self.grid.n)
             for i in range(count):
                 self.thin(queries + i)
+                if not self.measured:
+                    self.accept_unrivalled(queries + i, best + i)
                 self.fetch(queries + i)
             for i in range(count):
                 if queries[i].limit == INT32_MAX:
@@ -305,12 +309,16 @@ cdef class ScreenSearch(Search):
         if bounding and query.top[self.k - 1] > last:
             self.limit_by_gain(query, query.top[self.k - 1])
 
+    cdef inline double radius_of(self, Query* query, int32_t gain) noexcept nogil:
+        """Return how far away, at most, a row with this gain is, unless either is pulled in."""
+        cdef double apart = 2 * (<double>query.rounded.half_size - gain + 1)
+        apart = apart if self.grid.form == Form.BOX else sqrt(apart)
+        return apart * (1 + 1e-8) + query.rounded.error + self.blur
+
     cdef inline void limit_by_gain(self, Query* query, int32_t gain) noexcept nogil:
         """Tighten the limit, given that k rows have at least this gain."""
-        cdef double apart = 2 * (<double>query.rounded.half_size - gain + 1)
         if gain != INT32_MIN:
-            apart = apart if self.grid.form == Form.BOX else sqrt(apart)
-            self.limit_by_radius(query, apart * (1 + 1e-8) + query.rounded.error + self.blur)
+            self.limit_by_radius(query, self.radius_of(query, gain))
 
     cdef inline void limit_by_radius(self, Query* query, double radius) noexcept nogil:
         raise_limit(&query.limit, query.rounded, radius, self.grid.form == Form.BOX)
@@ -356,6 +364,27 @@ cdef class ScreenSearch(Search):
             self.limit_by_radius(query, self.reach(best) * self.grid.scale)
             if query.measured > self.patience:
                 query.limit = query.first_limit[0] = INT32_MAX
+
+    cdef void accept_unrivalled(self, Query* query, Best* best) noexcept nogil:
+        """Take, without measuring, each candidate that fewer than k others could be nearer than."""
+        cdef Py_ssize_t i, j, kept = 0, n = query.count
+        cdef int32_t limit, rivals = 0
+        if query.measured or query.limit == INT32_MIN or (n > self.k > FEW):
+            return
+        for i in range(n):
+            if n > self.k:
+                limit, rivals = INT32_MIN, 0
+                if not self.grid.pulled_in[query.places[i]]:
+                    raise_limit(&limit, query.rounded, self.radius_of(query, query.gains[i]),
+                                self.grid.form == Form.BOX)
+                for j in range(n):
+                    rivals += query.gains[j] > limit
+            if rivals <= self.k:  # it is one of them
+                self.offer(best, 0, self.grid.members[query.places[i]])
+            else:
+                query.places[kept] = query.places[i]
+                kept += 1
+        query.count = kept
 
     cdef void fetch(self, Query* query) noexcept nogil:
         """Replace the candidates' places by their rows, and start loading those."""
