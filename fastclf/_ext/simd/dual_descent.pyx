@@ -72,7 +72,7 @@ cdef class Descent:
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
         """Return how many whole sweeps the work amounts to, and whether it met the tolerance."""
         cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
-        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, sweeps = 0, at, kept
+        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, sweeps = 0, checked = 0, at, kept
         cdef double recheck = 0.1
         cdef bint converged = False, complete
         self.clearance, self.reach = 0.2, 1
@@ -89,13 +89,16 @@ cdef class Descent:
                     if at % 1024 == 0:
                         poll()
                 self.end_sweep()
-                active, self.clearance = kept, self.worst / 10
-                # Once only slow directions are left, overshooting hastens them.
+                active, self.clearance = kept, self.worst / 5
+                # Overshooting helps more as only slow directions are left.
                 sweeps += 1
-                self.reach = 1.4 if sweeps >= 15 and self.worst > 3 * tolerance else 1
+                self.reach = min(1 + sweeps / 25.0, 1.7) if self.worst > 3 * tolerance else 1
                 converged = complete and self.worst <= tolerance
                 if self.worst <= max(tolerance, recheck):
                     active, recheck = n, self.worst / 30
+                # A row set aside in error undoes much on its return, so look while it is cheap.
+                if visits - checked >= 8 * (n - active):
+                    active, checked = n, visits
         return min(visits // n + 1, most_sweeps) if converged else most_sweeps, converged
 
 
