@@ -16,6 +16,8 @@ from fastclf.metrics.pairwise import (
     pairwise_kernels,
     rbf_kernel,
 )
+from fastclf.neighbors import KNeighborsClassifier
+from fastclf.svm import SVC
 
 REAL = [
     "euclidean",
@@ -182,3 +184,19 @@ def test_bad_input_is_named(call, error, message):
 def test_a_kernel_among_rows_is_exactly_symmetric(metric):
     K = pairwise_kernels(np.random.default_rng(0).normal(size=(300, 9)), metric=metric)
     assert (K == K.T).all()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_angles_do_not_depend_on_a_rows_scale(metric, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 300)) * (rng.random((80, 300)) < 0.06)
+    scaled, y = form(X * 10.0 ** rng.integers(-300, 300, (80, 1))), np.arange(80) % 2
+    expected = cdist(X, X, metric)
+
+    assert_allclose(pairwise_distances(scaled, metric=metric), expected, atol=1e-12)
+    model = KNeighborsClassifier(metric=metric).fit(scaled[:60], y[:60])
+    assert_allclose(model.kneighbors(scaled[60:])[0], np.sort(expected[60:, :60])[:, :5])
+    if metric == "cosine":
+        plain, found = (SVC(kernel=metric).fit(Z, y).decision_function(Z) for Z in (X, scaled))
+        assert_allclose(found, plain, atol=1e-2)

@@ -121,13 +121,14 @@ def _cosine(X: Matrix) -> Distance:
     function = tiled(X, Term.PRODUCT, Finish.COSINE_GAP)
     if stays_sparse(X):
         return Distance(function)
-    return Distance(function, Norm(Measure.COSINE, tiled(X, Term.SQUARED_GAP).placing(_unit_rows)))
+    bound = tiled(X, Term.SQUARED_GAP).placing(_unit_rows)
+    return Distance(function, Norm(Measure.COSINE, replace(bound, convert=function.convert)))
 
 
 def _correlation(X: Matrix) -> Distance:
     function = tiled(X, Term.PRODUCT, Finish.COSINE_GAP, dense=True).placing(_centred_rows)
     bound = tiled(X, Term.SQUARED_GAP, dense=True).placing(lambda X: _unit_rows(_centred_rows(X)))
-    return Distance(function, Norm(Measure.CORRELATION, bound))
+    return Distance(function, Norm(Measure.CORRELATION, replace(bound, convert=function.convert)))
 
 
 def _unit_rows(rows: Floats) -> Floats:

@@ -10,13 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from .._ext.simd.dense_panels import DensePanels
+from .._ext.simd.inspection import extreme_exponents
 from .._ext.simd.panels import Finish, Panels, Term, pair_matrix
 from .._ext.simd.row_panels import BitPanels, CompiledPanels, PythonPanels
 from .._ext.simd.sparse_panels import SparsePanels
 from .._typing import Floats, Matrix
-from .._validation import as_float64, canonical
+from .._validation import as_float64, canonical, stored_values
 
 _MOST_DENSIFIED_CELLS = 2**28
+_ANGLES = (Finish.COSINE, Finish.COSINE_GAP)
 _SPARSE_TERMS = (Term.PRODUCT, Term.SQUARED_GAP, Term.ABSOLUTE_GAP)
 
 
@@ -73,9 +75,21 @@ def tiled(
     """Return a function that has its own tiles, in the form that suits these right-hand rows."""
     keep = not dense and term in _SPARSE_TERMS and stays_sparse(right)
     kind = SparsePanels if keep else DensePanels
+    convert = to_sparse if keep else to_dense
     return PairFunction(
-        to_sparse if keep else to_dense, lambda rows: kind(rows, term, finish, coefficients, power)
+        (lambda X: _squarable(convert(X))) if finish in _ANGLES else convert,
+        lambda rows: kind(rows, term, finish, coefficients, power),
     )
+
+
+def _squarable(X: Matrix) -> Matrix:
+    """Scale any row whose square would overflow or vanish. A power of two changes no angle."""
+    if (exponents := extreme_exponents(X)) is None:
+        return X
+    if isinstance(X, np.ndarray):
+        return np.ldexp(X, -exponents[:, None])
+    values = np.ldexp(stored_values(X), np.repeat(-exponents, np.diff(X.indptr)))
+    return type(X)((values, X.indices[: len(values)], X.indptr), shape=X.shape)
 
 
 def _packed_bits(X: Matrix) -> Matrix:

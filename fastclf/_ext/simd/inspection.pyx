@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs, ilogb
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -11,7 +11,7 @@ from ..memory cimport pieces
 from ..pool cimport Job
 from .rows cimport Rows
 from .vectors cimport (
-    DOUBLES, lane_max, lane_sum, load, maximum, minimum, splat, vdouble, where_less,
+    DOUBLES, dot, lane_max, lane_sum, load, maximum, minimum, splat, vdouble, where_less,
 )
 
 cnp.import_array()
@@ -157,3 +157,28 @@ def column_medians(matrix):
                     low[v], high[v] = minimum(low[v], high[v]), maximum(low[v], high[v])
         memcpy(<double*>medians.data + first, table[X.n // 2], count * sizeof(double))
     return medians
+
+
+def extreme_exponents(matrix):
+    """Return None, unless some rows are too large or small to square: then each row's exponent."""
+    cdef Rows X = Rows(matrix)
+    cdef int32_t[::1] exponents = None
+    cdef const double* x
+    cdef Py_ssize_t i, j, count
+    cdef double largest
+    if not (X.sparse or X.plain):
+        raise ValueError("Expected sparse rows, or contiguous float64.")
+    with nogil:
+        for i in range(X.n):
+            x = X.values + X.indptr[i] if X.sparse else <const double*>X.data + i * X.d
+            count, largest = X.indptr[i + 1] - X.indptr[i] if X.sparse else X.d, 0
+            if 1e-200 < dot(x, x, count) < 1e200:
+                continue
+            for j in range(count):
+                largest = max(largest, fabs(x[j]))
+            if largest:
+                if exponents is None:
+                    with gil:
+                        exponents = np.zeros(X.n, np.int32)
+                exponents[i] = ilogb(largest)
+    return None if exponents is None else np.asarray(exponents)
