@@ -247,3 +247,30 @@ def test_id3_root_has_the_highest_gain(seed):
     table = weights[:, None] * np.eye(3)[y]
     left_over = [impurity((x == np.arange(4)[:, None]) @ table, "entropy").sum() for x in X.T]
     assert ID3Classifier().fit(X, y, weights).feature_[0] == np.argmin(left_over)
+
+
+@given(
+    seeds,
+    around(32, 64, 128),
+    st.sampled_from([1, 3, 40]),
+    st.sampled_from([2, 9, 63, 64, 65, 129, 300]),
+    st.integers(2, 5),
+    st.sampled_from([np.array, np.asfortranarray, np.float32, np.int32, "missing"]),
+)
+def test_small_trees_send_rows_where_their_arrays_say(seed, n, d, leaves, classes, form):
+    rng = np.random.default_rng(seed)
+    X, queries = rng.normal(0, 99, (600, d)).round(), rng.normal(0, 99, (n, d)).round()
+    model = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(X, rng.integers(classes, size=600))
+    if form == "missing":
+        queries[-1], form = np.nan, np.array
+    tree, nodes = model.tree_, np.zeros(n, int)
+    while (inner := tree.children_left[nodes] >= 0).any():
+        values = queries[np.arange(n), tree.feature[nodes] * inner]
+        left = (values <= tree.threshold[nodes]) | np.isnan(values) & (
+            tree.missing_go_to_left[nodes] > 0
+        )
+        children = np.where(left, tree.children_left[nodes], tree.children_right[nodes])
+        nodes = np.where(inner, children, nodes)
+    assert_array_equal(model.apply(form(queries)), nodes)
+    assert_allclose(model.predict_proba(form(queries)), tree.value[nodes, 0])
+    assert_array_equal(model.predict(form(queries)), tree.value[nodes, 0].argmax(axis=1))

@@ -131,8 +131,9 @@ cdef class Scoring(Job):
         cdef Py_ssize_t v, k, n_vectors = pieces(count, DOUBLES)
         cdef vlong flaws = splat_long(0)
         cdef vdouble score
-        for k in range(classes):
-            for v in range(n_vectors):
+        cdef Py_ssize_t joined = classes if count == self.width else 1  # full runs are one run
+        for k in range(classes // joined):
+            for v in range(n_vectors * joined):
                 score = load(scores + k * self.width + v * DOUBLES)
                 flaws = flaws | bits_of(score - score)  # NaN unless the score is finite
         if less_bits(from_bits(flaws), splat(1)) != EVERY_LANE:

@@ -118,6 +118,25 @@ INLINE vdouble load_ints(const int32_t *p) {
 INLINE vdouble zip_low(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_LOW); }
 INLINE vdouble zip_high(vdouble a, vdouble b) { return __builtin_shufflevector(a, b, ZIP_HIGH); }
 
+/* Transposes DOUBLES vectors in place. */
+INLINE void transpose(vdouble *v) {
+#if defined(__AVX2__) && !defined(__AVX512F__)  /* where each zip would take two shuffles */
+    vdouble a = _mm256_unpacklo_pd(v[0], v[1]), b = _mm256_unpackhi_pd(v[0], v[1]);
+    vdouble c = _mm256_unpacklo_pd(v[2], v[3]), d = _mm256_unpackhi_pd(v[2], v[3]);
+    v[0] = _mm256_permute2f128_pd(a, c, 0x20), v[1] = _mm256_permute2f128_pd(b, d, 0x20);
+    v[2] = _mm256_permute2f128_pd(a, c, 0x31), v[3] = _mm256_permute2f128_pd(b, d, 0x31);
+#else  /* Each round interleaves the first half of the vectors with the second, like cards. */
+    vdouble shuffled[DOUBLES];
+    for (int level = 0; level < 1 + 2 * (DOUBLES == 8); level++) {
+        for (int i = 0; i < DOUBLES / 2; i++) {
+            shuffled[2 * i] = zip_low(v[i], v[i + DOUBLES / 2]);
+            shuffled[2 * i + 1] = zip_high(v[i], v[i + DOUBLES / 2]);
+        }
+        for (int i = 0; i < DOUBLES; i++) v[i] = shuffled[i];
+    }
+#endif
+}
+
 /* The lane sums of DOUBLES vectors, at a third of the cost of one by one. Overwrites them. */
 INLINE vdouble lane_sums(vdouble *v) {
 #if defined(__AVX2__) && !defined(__AVX512F__)  /* where shuffles across halves are slow */
@@ -351,6 +370,7 @@ INLINE int32_t lane_sum_int(vint a) {
     return total[0] + total[1];
 }
 INLINE vint below_mask(vint a, vint b) { return a < b; }
+INLINE vint equal_mask(vint a, vint b) { return a == b; }
 INLINE vint shift_down_int(vint a, int n) { return (vint)((vuint)a >> n); }
 INLINE vint lane_numbers_int(void) {
     vint v = {0};

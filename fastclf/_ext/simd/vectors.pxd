@@ -42,6 +42,7 @@ cdef extern from "simd.h" nogil:
     vdouble load_ints(const int32_t*)
     vdouble zip_low(vdouble, vdouble)
     vdouble zip_high(vdouble, vdouble)
+    void transpose(vdouble*)
 
     vdouble exp_step(vlong)
     vdouble absolute(vdouble)
@@ -63,6 +64,7 @@ cdef extern from "simd.h" nogil:
 
     vdouble where_less(vdouble, vdouble, vdouble, vdouble)
     vint below_mask(vint, vint)
+    vint equal_mask(vint, vint)
     vint plus_one_where_less(vint, vint, vint)
     unsigned less_bits(vdouble, vdouble)
     unsigned less_bits_int(vint, vint)
@@ -114,15 +116,3 @@ cdef inline void add_scaled(double* y, double a, const double* x, Py_ssize_t n) 
     while j < n:
         y[j] += a * x[j]
         j += 1
-
-
-cdef inline void transpose(vdouble* square) noexcept nogil:
-    # Each round interleaves the first half of the vectors with the second, like a card shuffle.
-    cdef vdouble shuffled[DOUBLES]
-    cdef int i, _
-    for _ in range(1 + (DOUBLES > 2) + (DOUBLES > 4)):
-        for i in range(DOUBLES // 2):
-            shuffled[2 * i] = zip_low(square[i], square[i + DOUBLES // 2])
-            shuffled[2 * i + 1] = zip_high(square[i], square[i + DOUBLES // 2])
-        for i in range(DOUBLES):
-            square[i] = shuffled[i]

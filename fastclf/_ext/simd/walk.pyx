@@ -16,6 +16,7 @@ from ..pool cimport Job, poll, thread_count
 from ..tree_format cimport Kind, feature_of, kind_of, missing_goes_left
 from ..walk_layout cimport LOOK_UP, Detail, Layout, LongStep, Step, key_of, stop_key
 from .rows cimport Rows
+from .small_tree cimport is_small, run_through
 from .vectors cimport prefetch
 
 cnp.import_array()
@@ -35,7 +36,7 @@ cdef enum:
     GROUP = 8
     STRIDE = 4
     FEW_ROWS = 24
-    SMALL_TREE = 1024  # steps
+    FEW_STEPS = 1024
 
 
 cdef struct Walker:
@@ -114,11 +115,12 @@ cdef class Walk(Job):
                 work.keys[i] = key_of(0)
             while start < stop:
                 count = min(rows, stop - start)
-                self.convert(&work, start, count)
-                if self.by_tree:
-                    self.tree_by_tree(&work, start, count)
-                else:
+                if not self.by_tree:
                     self.all_trees(&work, start)
+                elif self.trees.n_trees == 1 and not self.skipped:
+                    self.lone_tree(&work, start, count)
+                else:
+                    self.tree_by_tree(&work, start, count)
                 if self.X.sparse and start + count < stop:
                     self.write_sparse(&work, start, count, True)
                 start += count
@@ -270,14 +272,10 @@ cdef class Walk(Job):
         cdef Py_ssize_t classes = self.trees.n_classes, n_trees = self.trees.n_trees
         cdef Py_ssize_t tree, i, n_open = count, kept, check = self.next_check(0), row
         cdef int32_t* rows = work.open_rows
-        cdef Walker* walkers = work.walkers
-        cdef const uint32_t* keys = work.keys
-        cdef Py_ssize_t width = work.width, root
         cdef bint in_place = self.output == MEAN_SHARES
         cdef double* sums = <double*>self.out + start * classes if in_place else work.sums
-        cdef bint lone = n_trees == 1 and not self.skipped
-        cdef bint small = lone and self.trees.roots[1] <= SMALL_TREE
-        memset(sums, 0, count * classes * sizeof(double) * (not small))
+        self.convert(work, start, count)
+        memset(sums, 0, count * classes * sizeof(double))
         for i in range(count):
             rows[i] = i
         for tree in range(n_trees):
@@ -292,25 +290,13 @@ cdef class Walk(Job):
                 for i in range(count):
                     row, rows[n_open] = start + i, i
                     n_open += not self.skipped[tree * pieces(self.X.n, 8) + row // 8] >> row % 8 & 1
-            root = self.trees.roots[tree]
-            for i in range(n_open):
-                walkers[i] = Walker(keys + rows[i] * width, root, i)
             self.fetch(min(tree + 1, n_trees - 1), n_open)
-            self.reach_leaves(work, n_open, start, rows)
+            self.walk_tree(work, tree, start, n_open)
             if self.output == LEAF_NUMBERS:
-                for i in range(count):
-                    (<Py_ssize_t*>self.out)[(start + i) * n_trees + tree] = (
-                        self.trees.details[work.stops[i]].node
-                    )
-            elif small:
-                self.repeat_leaves(work.stops, start, count, sums)
-            elif lone and self.output == BEST_CLASS:
-                self.name_leaves(work.stops, start, count, sums)
+                self.number_leaves(work.stops, tree, start, count)
             else:
                 for i in range(n_open):
                     self.credit(work.stops[i], sums + rows[i] * classes)
-            if lone:
-                return 0
             if tree % 64 == 63:
                 poll()
         if in_place:
@@ -321,40 +307,77 @@ cdef class Walk(Job):
                 self.conclude(sums + i * classes, start + i)
         return 0
 
+    cdef inline void walk_tree(
+        self, Work* work, Py_ssize_t tree, Py_ssize_t start, Py_ssize_t n_open
+    ) noexcept nogil:
+        cdef Walker* walkers = work.walkers
+        cdef const int32_t* rows = work.open_rows
+        cdef const uint32_t* keys = work.keys
+        cdef Py_ssize_t i, width = work.width, root = self.trees.roots[tree]
+        for i in range(n_open):
+            walkers[i] = Walker(keys + rows[i] * width, root, i)
+        self.reach_leaves(work, n_open, start, rows)
+
+    cdef inline void number_leaves(
+        self, const uint32_t* leaves, Py_ssize_t tree, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t i, n_trees = self.trees.n_trees
+        cdef Py_ssize_t* out = <Py_ssize_t*>self.out + start * n_trees + tree
+        for i in range(count):
+            out[i * n_trees] = self.trees.details[leaves[i]].node
+
+    cdef void lone_tree(self, Work* work, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i, mark, classes = self.trees.n_classes
+        if self.X.sparse or not is_small(self.trees) or not run_through(
+            self.trees, self.X, start, count, work.stops
+        ):
+            self.convert(work, start, count)
+            for i in range(count):
+                work.open_rows[i] = i
+            self.fetch(0, count)
+            self.walk_tree(work, 0, start, count)
+        if self.output == LEAF_NUMBERS:
+            self.number_leaves(work.stops, 0, start, count)
+        elif self.trees.roots[1] <= min(count, <Py_ssize_t>FEW_STEPS):
+            self.repeat_leaves(work.stops, start, count, work.sums)
+        elif self.output == MEAN_SHARES:
+            memset(<double*>self.out + start * classes, 0, count * classes * sizeof(double))
+            for i in range(count):
+                self.credit(work.stops[i], <double*>self.out + (start + i) * classes)
+        else:
+            for i in range(count):  # a pure leaf is marked with its class
+                (<Py_ssize_t*>self.out)[start + i] = mark = self.mark(work.stops[i])
+                if mark == LOOK_UP:
+                    self.answer(work.stops[i], work.sums, start + i)
+
+    cdef inline void answer(self, uint32_t leaf, double* sums, Py_ssize_t row) noexcept nogil:
+        memset(sums, 0, self.trees.n_classes * sizeof(double))
+        self.credit(leaf, sums)
+        self.conclude(sums, row)
+
     cdef inline void repeat_leaves(
         self, const uint32_t* leaves, Py_ssize_t start, Py_ssize_t count, double* sums
     ) noexcept nogil:
-        """Work out a small lone tree's answer for the first row in each leaf, and copy it."""
-        cdef int32_t first_row[SMALL_TREE]
-        cdef Py_ssize_t i, k, first, classes = self.trees.n_classes
+        """Work out the answer for the first row in each leaf, and copy it to the others."""
+        cdef int32_t first_row[FEW_STEPS]
+        cdef Py_ssize_t i, j, k, first, classes = self.trees.n_classes
         cdef Py_ssize_t* best = <Py_ssize_t*>self.out + start if self.output == BEST_CLASS else NULL
+        cdef double* shares = NULL if best else <double*>self.out + start * classes
         memset(first_row, -1, self.trees.roots[1] * sizeof(int32_t))
         for i in range(count):
             first = first_row[leaves[i]]
             if first < 0:
                 first_row[leaves[i]] = i
-                memset(sums + i * classes, 0, classes * sizeof(double))
-                self.credit(leaves[i], sums + i * classes)
-                self.conclude(sums + i * classes, start + i)
+                self.answer(leaves[i], sums, start + i)
             elif best:
                 best[i] = best[first]
-            elif classes == 2:
-                sums[2 * i], sums[2 * i + 1] = sums[2 * first], sums[2 * first + 1]
+            elif classes <= 3:  # where a loop would cost more than the copying
+                for j in range(3):
+                    k = j * (classes - 1) // 2
+                    shares[i * classes + k] = shares[first * classes + k]
             else:
                 for k in range(classes):
-                    sums[i * classes + k] = sums[first * classes + k]
-
-    cdef inline void name_leaves(
-        self, const uint32_t* leaves, Py_ssize_t start, Py_ssize_t count, double* sums
-    ) noexcept nogil:
-        """Write a lone tree's best classes. A pure leaf is marked with its own."""
-        cdef Py_ssize_t i, mark
-        cdef Py_ssize_t* out = <Py_ssize_t*>self.out + start
-        for i in range(count):
-            out[i] = mark = self.mark(leaves[i])
-            if mark == LOOK_UP:
-                self.credit(leaves[i], sums + i * self.trees.n_classes)
-                self.conclude(sums + i * self.trees.n_classes, start + i)
+                    shares[i * classes + k] = shares[first * classes + k]
 
     cdef inline void fetch(self, Py_ssize_t tree, Py_ssize_t n_rows) noexcept nogil:
         """Start streaming a tree into cache, if this many rows will touch most of it anyway."""
@@ -366,6 +389,7 @@ cdef class Walk(Job):
 
     cdef void all_trees(self, Work* work, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t n_trees = self.trees.n_trees, done = 0, stop, tree, count, i
+        self.convert(work, row, 1)
         memset(work.sums, 0, self.trees.n_classes * sizeof(double))
         while done < n_trees and (not done or self.undecided(work.sums, done)):
             stop, count = self.next_check(done), 0
