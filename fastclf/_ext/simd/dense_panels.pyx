@@ -138,7 +138,7 @@ cdef class DensePanels(Panels):
             self.room = 0
             reallocate(<void**>&self.packed, padded(self.count) * self.right.d, sizeof(double))
             self.room = padded(self.count)
-        if self.maker is None:
+        if self.maker is None:  # an SVM repacks often, and must not wait for the GIL
             return self.job.pack(self.members, padded(self.count), self.packed)
         with gil:
             return self.pack_in_blocks()

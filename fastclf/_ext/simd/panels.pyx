@@ -164,21 +164,20 @@ cdef class Store(Job):
         cdef Py_ssize_t first = index * self.rows_per_chunk, at
         cdef Py_ssize_t last = min(first + self.rows_per_chunk, self.rows.count), count
         cdef Block block
+        cdef bint direct
         cdef double* tile = <double*>allocate(height * span, sizeof(double))
         try:
             while start < (last if self.mirrored else self.panels.count):
                 poll()
                 stop, at = min(start + span, last if self.mirrored else self.panels.count), first
+                direct = stop - start == span and not self.mirrored  # so no padding is written
                 while at < last:
                     count = min(height, last - at)
                     block = Block(self.rows.chosen, at, count)
-                    if stop - start == span and not self.mirrored:  # so no padding is written
-                        self.panels.fill(self.left, block, start, stop, &self.out[at, start],
-                                         self.panels.count)
-                        at += count
-                        continue
-                    self.panels.fill(self.left, block, start, stop, tile, span)
-                    for i in range(count):
+                    self.panels.fill(self.left, block, start, stop,
+                                     &self.out[at, start] if direct else tile,
+                                     self.panels.count if direct else span)
+                    for i in range(0 if direct else count):
                         memcpy(&self.out[at + i, start], tile + i * span,
                                (stop - start) * sizeof(double))
                     for j in range(start, min(stop, first) if self.mirrored else 0):

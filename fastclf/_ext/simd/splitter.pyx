@@ -219,10 +219,14 @@ cdef int by_share(const void* first, const void* second) noexcept nogil:
 
 
 cdef inline int attempt(
-    Splitter self, Items items, Py_ssize_t feature, bint offset, bint open_ended
+    Splitter self, Items items, Py_ssize_t feature, bint offset, bint open_ended, int32_t only=-1
 ) except -1 nogil:
+    # If `only` is given, the items have just that key and the next.
     self.cuts.trial, self.cuts.direction = self.cuts.trial + 1, self.directions[feature]
-    cdef bint varies = self.cuts.search(&items, offset, open_ended)
+    cdef bint varies = (
+        self.cuts.search(&items, offset, open_ended) if only < 0
+        else self.cuts.search_one(&items, only)
+    )
     if won(self):
         self.choice = Choice(self.cuts.best.score, feature, self.cuts.best.key, False, NAN, 0, 0)
     return varies
@@ -233,11 +237,10 @@ cdef inline int attempt_drawn(
     double threshold,
 ) except -1 nogil:
     # `keys` holds `key` for the rows that go left, and the next one for the rest.
-    cdef Items items = Items(self.keys, node.tags, node.count)
-    self.cuts.trial, self.cuts.direction = self.cuts.trial + 1, self.directions[feature]
-    self.cuts.search_one(&items, key)
+    attempt(self, Items(self.keys, node.tags, node.count), feature, False, False, key)
     if won(self):
-        self.choice = Choice(self.cuts.best.score, feature, key, missing_left, threshold, 0, 0)
+        self.choice.key, self.choice.missing_left = key, missing_left
+        self.choice.threshold = threshold
     return True
 
 
