@@ -31,6 +31,8 @@ def test_speed(benchmark, request, cell, library):
         if library == "fastclf":
             raise
         pytest.skip(f"{library} cannot do this: {error}")
-    rounds = min(max(int(SECONDS_PER_CELL / (time.perf_counter() - start)), 1), 2000)
+    seconds = time.perf_counter() - start
+    # Even a slow call gets a median, since the first to touch fresh memory can take far longer.
+    rounds = min(max(int(SECONDS_PER_CELL / seconds), 3 if seconds < 0.3 else 1), 2000)
     benchmark.group, benchmark.extra_info["library"] = cell.name, library
     assert type(benchmark.pedantic(call, rounds=rounds)) is type(result)

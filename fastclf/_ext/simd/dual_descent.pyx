@@ -72,7 +72,8 @@ cdef class Descent:
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
         """Return how many whole sweeps the work amounts to, and whether it met the tolerance."""
         cdef int32_t[::1] order = np.flatnonzero(self.costs).astype(np.int32)
-        cdef Py_ssize_t n = order.shape[0], active = n, visits = 0, sweeps = 0, checked = 0, at, kept
+        cdef Py_ssize_t n = order.shape[0], active = n, sweeps = 0, at, kept
+        cdef Py_ssize_t visits = 0, checked = 0  # so far, and before the last complete sweep
         cdef double recheck = 0.1
         cdef bint converged = False, complete
         self.clearance, self.reach = 0.2, 1
