@@ -93,10 +93,11 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
     random_state : int or RandomState, optional
         Has no effect, as the fit is deterministic.
     solver : str, default="lbfgs"
-        Any of scikit-learn's names, with any penalty. All run the same Newton method, but
+        Any of scikit-learn's names, with any penalty. All run the same method, but
         "liblinear" penalises the intercept, as that library does.
     max_iter : int, default=100
         The most Newton steps. Above 10, a large fit first gets a head start by cheaper means.
+        On wide data that often reaches the optimum, which then counts as one step.
     verbose : int, default=0
         Show a progress bar.
     warm_start : bool, default=False
