@@ -187,13 +187,16 @@ class LinearSVC(LinearClassifier):
         squared = n_scores == 1 and self.loss == "squared_hinge"
         lasso = squared and self.penalty == "l1"
         # Sweeps are far cheaper than Newton steps on wide data, if its columns are of one scale.
-        wide = design.n < 3 * design.d or (not isinstance(X, np.ndarray) and design.d > 500)
+        dense = isinstance(X, np.ndarray)
+        wide = design.n < 3 * design.d or (not dense and design.d > (500 if squared else 100))
         sweeps = 300 if wide and not lasso and (design.d > 100 or not squared) else 0
-        if sweeps:
+        if sweeps or (not squared and design.d >= 32):
             rows = without_repeats(X)
             norms = squared_norms(rows)
             if not np.isfinite(norms + design.intercept**2).all():
                 raise FloatingPointError
+            if self.C * norms.mean() <= 20:  # most multipliers then go straight to a bound
+                sweeps = 300
             seed = 0 if self.random_state is None else draw_seed(self.random_state)
 
         def solve(labels: Codes, weights: Floats | None) -> Solution:
@@ -202,7 +205,8 @@ class LinearSVC(LinearClassifier):
                 costs = np.full(design.n, float(self.C)) if weights is None else self.C * weights
                 kind = TwoClassDescent if n_scores == 1 else MulticlassDescent
                 descent = kind(rows, norms, labels, costs, design.intercept, n_scores, squared)
-                n_iter, converged = descent.solve(self.tol, min(sweeps, self.max_iter), seed)
+                # Margins can err on either side, and tol bounds the range.
+                n_iter, converged = descent.solve(self.tol / 2, min(sweeps, self.max_iter), seed)
                 found = Solution(descent.theta, n_iter, "optimal" if converged else found.outcome)
             if found.outcome != "optimal" and found.n_iter < self.max_iter:
                 found = self._by_newton(design, labels, weights, found, squared)

@@ -62,12 +62,17 @@ cdef class Descent:
 
     cdef inline void fetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
         """Ask for row i's entries, and for a later row's numbers, which say where its own are."""
-        prefetch(self.X.indptr + later)
+        cdef Py_ssize_t line
         prefetch(&self.alpha[later, 0])
         prefetch(&self.costs[later])
         prefetch(&self.norms[later])
         prefetch(&self.labels[later])
-        fetch_sparse(self.X, i)
+        if self.X.sparse:
+            prefetch(self.X.indptr + later)
+            fetch_sparse(self.X, i)
+        elif self.X.column_step == self.X.item_size:
+            for line in range(min(self.X.d * self.X.item_size // 64 + 1, 16)):
+                prefetch(self.X.data + i * self.X.row_step + 64 * line)
 
     def solve(self, double tolerance, Py_ssize_t most_sweeps, uint64_t seed):
         """Return how many whole sweeps the work amounts to, and whether it met the tolerance."""
@@ -82,7 +87,7 @@ cdef class Descent:
                 visits, self.worst, kept, complete = visits + max(active, 1), 0, 0, active == n
                 shuffle(&seed, &order[0], active)
                 for at in range(active):
-                    if self.X.sparse and at + 6 < active:
+                    if at + 6 < active:
                         self.fetch(order[at + 2], order[at + 6])
                     if self.improve(order[at]):
                         order[kept], order[at] = order[at], order[kept]
