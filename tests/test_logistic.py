@@ -361,7 +361,7 @@ def test_the_dual_certifies_scipys_optimum(seed, n, d, classes, intercept, compr
     design = make_design(sparse.csr_array(X) if compress else X, float(intercept), intercept)
     term, ridge = logistic_term(design, y, weights, classes), np.r_[np.ones(d), not intercept]
 
-    theta, optimal = DualProblem(term, y, weights, ridge).solve(None, 1e-4)
+    theta, optimal = DualProblem(term, y, weights, ridge).solve(1e-4)
 
     model = LogisticRegression(fit_intercept=intercept)
     model.coef_, model.intercept_ = coefficients(theta, design.centre, design.intercept)
@@ -395,6 +395,31 @@ def test_wide_fits_are_no_worse_than_by_newtons_method(kind, params, classes, mo
     found = fit()
     monkeypatch.setattr("fastclf.linear_model._logistic.is_wide", lambda _: False)
     assert found <= fit() * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("n", "classes", "C", "weight"), [(10, 5, 1e-4, 1e4), (40, 2, 1e-4, 1e6), (10, 2, 1, 1e-4)]
+)
+def test_wide_fits_bear_lopsided_class_weights(seed, n, classes, C, weight):
+    X, y = np.random.default_rng(seed).normal(size=(n, 700)), np.arange(n) % classes
+    model = LogisticRegression(C=C, class_weight={0: weight}).fit(X, y)
+    weights = np.where(y == 0, weight, 1)
+    assert objective(model, X, y, weights) <= scipy_optimum(model, X, y, weights) * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_warm_start_from_far_away_reaches_the_optimum(classes):
+    X, y = clusters(0, 200, 5, classes, gap=1.5)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    model.intercept_ = model.intercept_ + 1e40 * np.arange(1, len(model.intercept_) + 1)
+    assert_allclose(model.fit(X, y).coef_, LogisticRegression().fit(X, y).coef_, atol=1e-5)
+
+
+def test_a_ridge_that_leaves_only_rounding_gives_equal_shares():
+    X = np.random.default_rng(0).normal(size=(5, 301))
+    model = LogisticRegression(C=1e-10, tol=1e-8, max_iter=10).fit(X, np.arange(5))
+    assert_allclose(model.predict_proba(X), 0.2, atol=1e-7)
 
 
 def test_separable_classes_in_huge_units_converge():

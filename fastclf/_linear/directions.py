@@ -132,6 +132,10 @@ class Directions:
                 if self._data.n_rows >= max(_ROWS_TO_TRUST * gradient.size, 5000):
                     self._promised = inner(gradient, step)
                 return step
+        if self._data.n_scores > 1 and not self.ridge[-1]:
+            # Raising all intercepts changes nothing, so rounding in that direction has no solution.
+            gradient = gradient.copy()
+            gradient[-1] -= gradient[-1].mean()
         hessian_times = partial(self._data.hessian_times, ridge=self.ridge)
         step, products = conjugate_gradients(hessian_times, self._solve, gradient, accuracy)
         self._spent += products

@@ -38,12 +38,13 @@ class DualProblem:
         self._strength = ridge[0] * self._classes / data.n_scores
         self._free_intercept = not ridge[-1]
 
-    def solve(self, theta: Floats, tol: float) -> tuple[Floats, bool]:
-        """Return a point near the optimum, or else theta, and whether it is within `tol`."""
+    def solve(self, tol: float) -> tuple[Floats | None, bool]:
+        """Return a point, unless sweeps get nowhere, and whether it is surely within `tol`."""
+        tol = min(tol, 0.1)  # a gap as large as the objective would bound nothing
         with np.errstate(all="ignore"), serial_blas:  # whatever overflows fails a test below
             self._costs = self._weights / self._strength
             if (ascent := self._start()) is None:
-                return theta, False
+                return None, False
             aims = [max(0.2 * tol * tol, _FINEST) / tighter for tighter in (64, 8, 1)]
             gaps: list[float] = []
             while True:
@@ -56,7 +57,7 @@ class DualProblem:
                     if optimal or aims.pop() <= _FINEST or not aims:
                         return theta, optimal
                 elif _hopeless(gaps, aims[-1] * abs(value)):
-                    return (self._primal(ascent) if gap < 0.01 * value else theta), False
+                    return (self._primal(ascent) if gap < 0.01 * value else None), False
 
     def _start(self) -> Ascent | None:
         design, setting = self._data.design, (self._labels, self._costs, self._classes)

@@ -111,7 +111,7 @@ class SummedTerm:
         matrix, n_exact = self._sum(lambda term, _: _counted(term.hessian(_rows(term, share))))
         return matrix, n_exact == len(self._parts)
 
-    def hessian_block(self, most_rows: int, k: int | None) -> Floats:
+    def hessian_block(self, most_rows: int, k: int | Floats | None) -> Floats:
         share = most_rows / self.n_rows
         return self._sum(lambda term, _: (term.hessian_block(_rows(term, share), k),))[0]
 

@@ -196,10 +196,10 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         check_model_size(X.shape[1], len(self.classes_))
         weights = self._row_weights(sample_weight, labels)
         penalty = self._penalty()
-        live, lightest = np.ones(len(self.classes_), bool), 1.0
+        live = np.ones(len(self.classes_), bool)
         if weights is not None:
             live = self._live_classes(np.bincount(labels, weights), penalty)
-            labels, lightest = among_live(labels, live), weights[weights > 0].min()
+            labels = among_live(labels, live)
         if live.sum() < 2:
             check_finite(self, X)
         turnable = penalty.lasso is None and not penalty.absent and not penalty.centred
@@ -208,13 +208,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
             design = make_design(rotated(X, rotation), penalty.intercept, penalty.centred)
             data = logistic_term(design, labels, weights, max(int(live.sum()), 2))
             start = self._start(design, labels, weights, penalty, rotation) if live.all() else None
-            optimal = False
-            if start is not None and not start.any() and self._suits_the_dual(data, penalty):
-                dual = DualProblem(data, labels, weights, penalty.ridge)
-                start, optimal = dual.solve(start, self.tol)
-                solution = Solution(start, 1, "optimal")
-            if not optimal:
-                solution = self._minimise(data, penalty, live, start, lightest)
+            solution = self._solve(data, labels, weights, penalty, live, start)
         if rotation is not None:
             solution.theta[:-1] = rotation @ solution.theta[:-1]
         self._adopt(solution, design.centre, penalty, live)
@@ -302,10 +296,6 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         """
         return penalty.lasso is None and penalty.ridge[0] > FAINT_RIDGE and self.max_iter > 10
 
-    def _suits_the_dual(self, data: DataTerm, penalty: Penalty) -> bool:
-        wide = self._allows_head_start(penalty) and is_wide(data.design)
-        return wide and RidgeObjective(data, penalty.ridge).is_dear
-
     def _start(
         self,
         design: Design,
@@ -322,6 +312,29 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         elif self._allows_head_start(penalty):
             theta = _pilot_fit(design, labels, weights, penalty.ridge, theta)
         return theta
+
+    def _solve(
+        self,
+        data: DataTerm,
+        labels: Codes,
+        weights: Floats | None,
+        penalty: Penalty,
+        live: Array,
+        start: Floats | None,
+    ) -> Solution:
+        """Minimise through the dual if the data suit it, and otherwise by Newton's method."""
+        cold, ridge = start is not None and not start.any(), penalty.ridge
+        wide = cold and self._allows_head_start(penalty) and is_wide(data.design)
+        if wide and RidgeObjective(data, ridge).is_dear:
+            start, optimal = DualProblem(data, labels, weights, ridge).solve(self.tol)
+            if start is not None and optimal:
+                return Solution(start, 1, "optimal")
+        if (wide or self.warm_start) and start is not None and start.any():
+            # Where every probability is 0 or 1 there is no curvature, and Newton's test misleads.
+            at_zero = (data.n_rows if weights is None else weights.sum()) * np.log(len(live))
+            start = start if data.evaluate(start, ridge)[0] < 100 * at_zero else None
+        lightest = 1.0 if weights is None else weights[weights > 0].min()
+        return self._minimise(data, penalty, live, start, lightest)
 
     def _minimise(
         self, data: DataTerm, penalty: Penalty, live: Array, start: Floats | None, lightest: float

@@ -8,7 +8,7 @@ Only differences between classes matter, so `weights` hold each class's less the
 
 import numpy as np
 
-from libc.math cimport INFINITY, log, log1p
+from libc.math cimport INFINITY, log, log1p, sqrt
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -86,11 +86,19 @@ cdef class Ascent:
                     poll()
         self.started = True
         if self.intercept_is_free:
-            # Several times what the beliefs can resist, and no more, as it shortens every step.
-            self.shared = max(7 * self.classes / (self.response + 1e-290), self.least_shared)
-            add_scaled(&self.intercepts[0], self.shared, &self.totals[0], self.classes)
-            self.gap += self.shared * dot(&self.totals[0], &self.totals[0], self.classes)
+            self.move_intercepts()
         return self.gap, self.value
+
+    cdef void move_intercepts(self) noexcept:
+        cdef double excess = sqrt(dot(&self.totals[0], &self.totals[0], self.classes))
+        # Several times what the beliefs can resist, and no more, as it shortens every step. Beliefs
+        # near 0 or 1 resist far less than they soon would, so no move goes far.
+        self.shared = min(5 * self.classes / (self.response + 1e-290), 2 / (excess + 1e-290))
+        self.shared = max(self.shared, self.least_shared)
+        # A sweep lags behind the move, so a whole one would swing to and fro.
+        add_scaled(&self.intercepts[0], (self.shared + self.least_shared) / 2, &self.totals[0],
+                   self.classes)
+        self.gap += self.shared * excess * excess
 
     cdef void visit(self, Py_ssize_t at) noexcept nogil:
         pass
@@ -204,7 +212,7 @@ cdef class DenseAscent(Ascent):
         cdef const double* rows
         self.design, self.stride = design, wide_stride(design.d, True)
         self.order = np.arange(n_blocks, dtype=np.int32)
-        self.by_class = zeros((classes - 1) * self.stride + (n_blocks * BLOCK + classes) * BLOCK)
+        self.by_class = zeros((classes - 1) * (self.stride + BLOCK) + n_blocks * BLOCK * BLOCK)
         self.products = self.by_class + (classes - 1) * self.stride
         self.block_scores = self.products + n_blocks * BLOCK * BLOCK
         with nogil:
