@@ -21,9 +21,11 @@ _MOST_SWEEPS = 400
 _FINEST = 1e-11
 
 
-def is_wide(design: Design) -> bool:
+def is_wide(data: DataTerm) -> bool:
     """Whether sweeps over the rows, on one thread, are likely to beat Newton steps on all."""
-    return design.n < (3 if isinstance(design.matrix, np.ndarray) else 1) * design.d
+    if not isinstance(data.design.matrix, np.ndarray):
+        return data.n_rows < data.design.d
+    return data.n_rows < (3 if data.n_scores > 1 else 1.5) * data.design.d
 
 
 class DualProblem:
@@ -50,14 +52,14 @@ class DualProblem:
             while True:
                 # Once only slow directions are left, overshooting further hastens them.
                 gap, value = ascent.sweep(1.35 if len(gaps) < 20 else 1.8)
-                gaps.append(gap)
-                if len(gaps) > 1 and gap <= aims[-1] * value:
+                gaps.append(np.divide(gap, abs(value)))
+                if len(gaps) > 1 and gaps[-1] <= aims[-1]:
                     theta = self._primal(ascent)
                     optimal = self._relative_gap(theta, ascent.beliefs) <= tol * tol / 2
                     if optimal or aims.pop() <= _FINEST or not aims:
                         return theta, optimal
-                elif _hopeless(gaps, aims[-1] * abs(value)):
-                    return (self._primal(ascent) if gap < 0.01 * value else None), False
+                elif _hopeless(gaps, aims[-1]):
+                    return (self._primal(ascent) if gaps[-1] < 0.01 else None), False
 
     def _start(self) -> Ascent | None:
         design, setting = self._data.design, (self._labels, self._costs, self._classes)

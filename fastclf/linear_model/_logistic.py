@@ -324,7 +324,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
     ) -> Solution:
         """Minimise through the dual if the data suit it, and otherwise by Newton's method."""
         cold, ridge = start is not None and not start.any(), penalty.ridge
-        wide = cold and self._allows_head_start(penalty) and is_wide(data.design)
+        wide = cold and self._allows_head_start(penalty) and is_wide(data)
         if wide and RidgeObjective(data, ridge).is_dear:
             start, optimal = DualProblem(data, labels, weights, ridge).solve(self.tol)
             if start is not None and optimal:
