@@ -16,7 +16,7 @@ from .._validation import without_repeats
 from .data_term import DataTerm, column_moments, transposed_times
 from .directions import factorise
 
-_MOST_SWEEPS = 400
+_MOST_SWEEPS = 600
 #: Relative gaps below this are out of float32's reach.
 _FINEST = 1e-11
 
@@ -128,7 +128,7 @@ class DualProblem:
 def _hopeless(gaps: list[float], aim: float) -> bool:
     """Whether, at their recent pace, sweeps would take too long. The first gap means nothing."""
     n = len(gaps)
-    if n < 8 or n % 4:
-        return not np.isfinite(gaps[-1])
+    if n < 16 or n % 4:  # the first sweeps are erratic
+        return not gaps[-1] < (np.inf if n < 8 else 100)
     pace = np.log(np.min(gaps[1 : n // 2]) / np.min(gaps[n // 2 :])) / (n / 2)
     return n >= _MOST_SWEEPS or not pace * (_MOST_SWEEPS - n) > np.log(gaps[-1] / aim)
