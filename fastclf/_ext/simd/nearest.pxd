@@ -46,7 +46,7 @@ cdef class Ruler:
 cdef class Search(Job):
     cdef Ruler ruler
     cdef Rows queries, placed
-    cdef Py_ssize_t k, n_queries, block
+    cdef Py_ssize_t k, n_queries, n_blocks
     cdef const int32_t* order
     cdef double* distances
     cdef int64_t* found

@@ -25,6 +25,7 @@ cnp.import_array()
 
 cdef enum:
     SORTED = 24  # up to this k the best are kept in order; more are gathered and thinned in batches
+    GROUP = 6  # queries that fill a tile
 
 cdef enum Summand:
     SQUARES
@@ -271,20 +272,22 @@ cdef class Search(Job):
 
     cdef int launch(self, Py_ssize_t work_per_query, Py_ssize_t largest_block) except -1:
         # Results do not depend on the blocks, so these can follow the number of threads.
-        cdef Py_ssize_t n_blocks = max(
-            pieces(self.n_queries, clamp((1 << 15) // self.k, 6, largest_block)),
-            min(self.n_queries * work_per_query >> 17, pieces(self.n_queries, 6),
-                4 * thread_count()),
+        cdef Py_ssize_t n_groups = pieces(self.n_queries, GROUP)
+        self.n_blocks = max(
+            pieces(n_groups, clamp((1 << 15) // self.k, GROUP, largest_block) // GROUP),
+            min(self.n_queries * work_per_query >> 17, n_groups, 4 * thread_count()),
         )
-        self.block = pieces(pieces(self.n_queries, n_blocks), 6) * 6
         with nogil:
-            return self.run(pieces(self.n_queries, self.block))
+            return self.run(self.n_blocks)
 
     cdef int search(self, Best* best, Py_ssize_t count) except -1 nogil:
         return 0
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t first = index * self.block, count = min(self.block, self.n_queries - first)
+        cdef Py_ssize_t n_groups = pieces(self.n_queries, GROUP)
+        cdef Py_ssize_t first = n_groups * index // self.n_blocks * GROUP
+        cdef Py_ssize_t stop = n_groups * (index + 1) // self.n_blocks * GROUP
+        cdef Py_ssize_t count = min(stop, self.n_queries) - first
         cdef Py_ssize_t k = self.k, room = k if k <= SORTED else 3 * k, i, j, query
         cdef Best* best = <Best*>allocate(count, sizeof(Best) + room * sizeof(Entry))
         cdef const double* x
