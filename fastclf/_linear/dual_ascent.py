@@ -16,7 +16,8 @@ from .._validation import without_repeats
 from .data_term import DataTerm, column_moments, transposed_times
 from .directions import factorise
 
-_MOST_SWEEPS = 600
+#: Sparse sweeps gain less on a Newton pass, as they have no float32 tiles.
+_MOST_SWEEPS, _MOST_SPARSE_SWEEPS = 600, 350
 #: Relative gaps below this are out of float32's reach.
 _FINEST = 1e-11
 
@@ -49,6 +50,7 @@ class DualProblem:
                 return None, False
             aims = [max(0.2 * tol * tol, _FINEST) / tighter for tighter in (64, 8, 1)]
             gaps: list[float] = []
+            most = _MOST_SWEEPS if isinstance(ascent, DenseAscent) else _MOST_SPARSE_SWEEPS
             while True:
                 # Once only slow directions are left, overshooting further hastens them.
                 gap, value = ascent.sweep(1.35 if len(gaps) < 20 else 1.8)
@@ -58,7 +60,7 @@ class DualProblem:
                     optimal = self._relative_gap(theta, ascent.beliefs) <= tol * tol / 2
                     if optimal or aims.pop() <= _FINEST or not aims:
                         return theta, optimal
-                elif _hopeless(gaps, aims[-1]):
+                elif _hopeless(gaps, aims[-1], most):
                     return (self._primal(ascent) if gaps[-1] < 0.01 else None), False
 
     def _start(self) -> Ascent | None:
@@ -125,10 +127,10 @@ class DualProblem:
         return residuals
 
 
-def _hopeless(gaps: list[float], aim: float) -> bool:
-    """Whether, at their recent pace, sweeps would take too long. The first gap means nothing."""
+def _hopeless(gaps: list[float], aim: float, most: int) -> bool:
+    """Whether, at their recent pace, sweeps would be over `most`. The first gap means nothing."""
     n = len(gaps)
     if n < 16 or n % 4:  # the first sweeps are erratic
         return not gaps[-1] < (np.inf if n < 8 else 100)
     pace = np.log(np.min(gaps[1 : n // 2]) / np.min(gaps[n // 2 :])) / (n / 2)
-    return n >= _MOST_SWEEPS or not pace * (_MOST_SWEEPS - n) > np.log(gaps[-1] / aim)
+    return n >= most or not pace * (most - n) > np.log(gaps[-1] / aim)

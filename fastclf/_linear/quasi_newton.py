@@ -95,7 +95,9 @@ def approach(objective: RidgeObjective, theta: Floats, tol: float) -> Floats:
         if n_steps >= renewal:  # soon at first, when the Hessian changes most
             solve = objective.renew(n_steps - renewed_at) if theta.any() else objective.pooled()
             renewed_at = n_steps
-            renewal = n_steps + max(objective.renewal_cost * 0.6, 8) + 0.7 * n_steps
+            renewal = (
+                n_steps + max(objective.renewal_cost * 0.6, 8 if n_steps else 4) + 0.7 * n_steps
+            )
             secants.precondition(solve, theta.shape)
             scaled = solve(gradient)
         step = secants.direction(gradient, scaled)
