@@ -69,6 +69,17 @@ def test_unscaled_columns_reach_the_optimum(params, n):
     assert optimize.minimize(nearby, np.zeros(12), method="Powell").fun >= best * (1 - 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+@pytest.mark.parametrize("params", [{"loss": "hinge"}, {"multi_class": "crammer_singer"}])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_a_hinge_on_tall_rows_of_unit_length_reaches_the_optimum(params, form):
+    X, y = clusters(0, 600, 40, 3)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    expected = reference.LinearSVC(tol=1e-7, max_iter=20_000, random_state=0, **params).fit(X, y)
+    model = LinearSVC(**params).fit(form(X), y)
+    assert objective(model, X, y) <= objective(expected, X, y) + len(y) * model.tol / 10
+
+
 def test_hinge_with_l1_is_refused():
     with pytest.raises(ValueError, match="not supported"):
         LinearSVC(penalty="l1", loss="hinge").fit(*clusters(2))

@@ -16,6 +16,7 @@ from .rough import rough_gram, rounded
 #: Maps a step length to the value there and the slope along the step.
 Line = Callable[[float], tuple[float, float]]
 
+#: A mix of classes is slack if it curves less than this share of what their own blocks say.
 _SLACK = 0.4
 _MOST_MIXES = 4
 

@@ -171,8 +171,8 @@ def _ball_around(rows: Matrix, power: float) -> tuple[Floats, float] | None:
     sample, centre = rows[:: max(len(rows) // 128, min(len(rows) // 24, 16), 1)], typical_row(rows)
     with np.errstate(over="ignore"):
         gaps = sample - centre
-        squares = np.einsum("ij,ij->i", gaps, gaps)
-    lengths = np.sort(np.abs(gaps).max(axis=1) if power == 1 else np.sqrt(squares))
+        lengths = np.abs(gaps).max(1) if power == 1 else np.einsum("ij,ij->i", gaps, gaps) ** 0.5
+    lengths.sort()
     radius = min(3 * lengths[-1], 8 * lengths[len(lengths) * 9 // 10])
     return (centre, radius) if 1e-140 < radius < 1e140 else None
 

@@ -187,15 +187,16 @@ class LinearSVC(LinearClassifier):
         squared = n_scores == 1 and self.loss == "squared_hinge"
         lasso = squared and self.penalty == "l1"
         # Sweeps are far cheaper than Newton steps on wide data, if its columns are of one scale.
-        dense = isinstance(X, np.ndarray)
-        wide = design.n < 3 * design.d or (not dense and design.d > (500 if squared else 100))
+        wide = design.n < 3 * design.d or (not isinstance(X, np.ndarray) and design.d > 500)
         sweeps = 300 if wide and not lasso and (design.d > 100 or not squared) else 0
         if sweeps or (not squared and design.d >= 32):
             rows = without_repeats(X)
             norms = squared_norms(rows)
             if not np.isfinite(norms + design.intercept**2).all():
                 raise FloatingPointError
-            if self.C * norms.mean() <= 20:  # most multipliers then go straight to a bound
+            # With a small C most of a hinge's multipliers go straight to a bound. The fewer the
+            # columns, the smaller it must be to beat Newton steps.
+            if self.C * norms.mean() <= min(design.d / 16, 20):
                 sweeps = 300
             seed = 0 if self.random_state is None else draw_seed(self.random_state)
 
