@@ -16,7 +16,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from fastclf._ext.simd.losses import sample_rows
 from fastclf._linear.data_term import coefficients, logistic_term, make_design
 from fastclf._linear.directions import factorise
-from fastclf._linear.dual_ascent import DualProblem
+from fastclf._linear.dual_ascent import LogisticDual
 from fastclf._linear.quasi_newton import Secants
 from fastclf.linear_model import LogisticRegression, OrdinalLogisticRegression
 
@@ -361,7 +361,7 @@ def test_the_dual_certifies_scipys_optimum(seed, n, d, classes, intercept, compr
     design = make_design(sparse.csr_array(X) if compress else X, float(intercept), intercept)
     term, ridge = logistic_term(design, y, weights, classes), np.r_[np.ones(d), not intercept]
 
-    theta, optimal = DualProblem(term, y, weights, ridge).solve(1e-4)
+    theta, optimal = LogisticDual(term, y, weights, ridge).solve(1e-4)
 
     model = LogisticRegression(fit_intercept=intercept)
     model.coef_, model.intercept_ = coefficients(theta, design.centre, design.intercept)

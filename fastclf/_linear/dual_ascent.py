@@ -29,7 +29,7 @@ def is_wide(data: DataTerm) -> bool:
     return data.n_rows < (3 if data.n_scores > 1 else 1.5) * data.design.d
 
 
-class DualProblem:
+class LogisticDual:
     """A row's cost is its weight over the ridge. Two classes are a softmax with scores +-z / 2."""
 
     def __init__(
@@ -65,17 +65,17 @@ class DualProblem:
 
     def _start(self) -> Ascent | None:
         design, setting = self._data.design, (self._labels, self._costs, self._classes)
-        total, sums, squares = column_moments(design, self._costs)
-        mean = design.centre + sums / total
-        shared = design.intercept**2
-        if self._free_intercept:  # a first guess at what `Ascent.sweep` will choose
-            n = np.count_nonzero(self._costs)
+        mean, shared = design.centre, design.intercept**2
+        if self._free_intercept:
+            total, sums, squares = column_moments(design, self._costs)
+            mean, n = design.centre + sums / total, np.count_nonzero(self._costs)
+            # A first guess at what `Ascent.sweep` will choose.
             shared = min(50 / n, 0.2) * (squares.sum() + 4 * n) / total
         if not isinstance(design.matrix, np.ndarray):
             self._centre = np.zeros(design.d)
             ascent: Ascent = SparseAscent(without_repeats(design.matrix), *setting, shared)
         else:  # what rows have in common would shorten every step
-            self._centre = mean if self._free_intercept else design.centre
+            self._centre = mean
             rough = Design(design.matrix, self._centre, 0).rounded(np.zeros(design.d))
             if rough.floats is None:
                 return None

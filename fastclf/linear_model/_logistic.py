@@ -13,7 +13,7 @@ from .._ext.simd.design import Design
 from .._ext.simd.losses import sample_rows
 from .._linear.data_term import DataTerm, coefficients, logistic_term, make_design
 from .._linear.directions import FAINT_RIDGE
-from .._linear.dual_ascent import DualProblem, is_wide
+from .._linear.dual_ascent import LogisticDual, is_wide
 from .._linear.model import (
     LinearClassifier,
     check_model_size,
@@ -326,7 +326,7 @@ class LogisticRegression(LinearClassifier, SoftmaxClassifier):
         cold, ridge = start is not None and not start.any(), penalty.ridge
         wide = cold and self._allows_head_start(penalty) and is_wide(data)
         if wide and RidgeObjective(data, ridge).is_dear:
-            start, optimal = DualProblem(data, labels, weights, ridge).solve(self.tol)
+            start, optimal = LogisticDual(data, labels, weights, ridge).solve(self.tol)
             if start is not None and optimal:
                 return Solution(start, 1, "optimal")
         if (wide or self.warm_start) and start is not None and start.any():

@@ -19,13 +19,12 @@ from ..memory cimport allocate, clamp, pieces
 from ..pool cimport Job, thread_count
 from .rows cimport Rows
 from .sparse_products cimport merged_gaps
-from .vectors cimport dot
+from .vectors cimport TILE_ROWS, dot
 
 cnp.import_array()
 
 cdef enum:
     SORTED = 24  # up to this k the best are kept in order; more are gathered and thinned in batches
-    GROUP = 6  # queries that fill a tile
 
 cdef enum Summand:
     SQUARES
@@ -272,9 +271,9 @@ cdef class Search(Job):
 
     cdef int launch(self, Py_ssize_t work_per_query, Py_ssize_t largest_block) except -1:
         # Results do not depend on the blocks, so these can follow the number of threads.
-        cdef Py_ssize_t n_groups = pieces(self.n_queries, GROUP)
+        cdef Py_ssize_t n_groups = pieces(self.n_queries, TILE_ROWS)
         self.n_blocks = max(
-            pieces(n_groups, clamp((1 << 15) // self.k, GROUP, largest_block) // GROUP),
+            pieces(n_groups, clamp((1 << 15) // self.k, TILE_ROWS, largest_block) // TILE_ROWS),
             min(self.n_queries * work_per_query >> 17, n_groups, 4 * thread_count()),
         )
         with nogil:
@@ -284,9 +283,9 @@ cdef class Search(Job):
         return 0
 
     cdef int chunk(self, Py_ssize_t index, int worker) except -1 nogil:
-        cdef Py_ssize_t n_groups = pieces(self.n_queries, GROUP)
-        cdef Py_ssize_t first = n_groups * index // self.n_blocks * GROUP
-        cdef Py_ssize_t stop = n_groups * (index + 1) // self.n_blocks * GROUP
+        cdef Py_ssize_t n_groups = pieces(self.n_queries, TILE_ROWS)
+        cdef Py_ssize_t first = n_groups * index // self.n_blocks * TILE_ROWS
+        cdef Py_ssize_t stop = n_groups * (index + 1) // self.n_blocks * TILE_ROWS
         cdef Py_ssize_t count = min(stop, self.n_queries) - first
         cdef Py_ssize_t k = self.k, room = k if k <= SORTED else 3 * k, i, j, query
         cdef Best* best = <Best*>allocate(count, sizeof(Best) + room * sizeof(Entry))

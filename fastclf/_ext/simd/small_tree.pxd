@@ -13,10 +13,10 @@ cdef enum:
     RUN = VECTORS * FLOATS
 
 
-cdef inline bint is_small(Layout trees) noexcept nogil:
+cdef inline bint is_small(Layout tree) noexcept nogil:
     return (
-        trees.n_trees == 1 and trees.roots[1] <= MOST_STEPS and not trees.extras.shape[0]
-        and not trees.long_links and trees.used.shape[0] <= MOST_COLUMNS
+        tree.roots[1] <= MOST_STEPS and not tree.extras.shape[0] and not tree.long_links
+        and tree.used.shape[0] <= MOST_COLUMNS
     )
 
 
